@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::{Record, Timestamp};
 
 pub(super) const MAX_ENTRIES: usize = 32;
+const FIRST_ENTRIES: usize = 8;
 
 /// The longest note that an operator may leave, in bytes.
 pub const MAX_NOTE: usize = 1000;
@@ -57,10 +58,12 @@ impl Event {
 }
 
 impl Record {
-    /// Adds an entry for the latest attempt. A full history keeps how it began and how it stands.
+    /// Adds an entry for the latest attempt. A full history keeps how it began, how it stands, and a conflict, which
+    /// is the only proof that an earlier attempt succeeded.
     pub(super) fn log(&mut self, at: Timestamp, event: Event, status: Option<u16>, note: Option<String>) {
         if self.history.len() >= MAX_ENTRIES {
-            self.history.remove(MAX_ENTRIES / 4);
+            let is_conflict = self.history[FIRST_ENTRIES].event == Event::LateAnswerConflict;
+            self.history.remove(FIRST_ENTRIES + usize::from(is_conflict));
         }
         let at = self.history.last().map_or(self.created_at, |last| last.at).max(at);
         self.history.push(Entry { at, attempt: self.attempts, event, status, note });

@@ -190,6 +190,19 @@ fn a_full_history_keeps_how_it_began_and_how_it_stands() {
 }
 
 #[test]
+fn a_full_history_never_forgets_a_conflict() {
+    let rerun = |record: Record, sent| record.claimed_again().after(attempt(SECOND, sent), SILENCE);
+    for reruns_before in 0..20 {
+        let later = (2..2 + reruns_before).fold(unknown(), rerun).claimed_again();
+        let Settlement::Conflict(Some(noted)) = later.settle(&attempt(FIRST, 1), &kept("late"), at(99)) else {
+            panic!()
+        };
+        let record = (30..60).fold(noted, rerun);
+        assert_eq!((record.has_conflict(), record.history.len()), (true, 32), "{reruns_before}");
+    }
+}
+
+#[test]
 fn views_show_the_state_and_no_body() {
     let record = claimed().after(attempt(FIRST, 1), kept("abc"));
     let status = json!({
