@@ -59,6 +59,18 @@ fn json_is_read_to_the_letter_of_its_grammar() {
 }
 
 #[test]
+fn every_character_is_read_alike_wherever_it_falls_in_a_string() {
+    let characters = ('\0'..='\u{17f}').chain(['€', '😀']);
+    for (character, place) in characters.flat_map(|character| (0..18).map(move |place| (character, place))) {
+        let text = format!("{}{character}n{}", "#".repeat(place), "!".repeat(17 - place));
+        let [bare, escaped] = [format!(r#"["{text}"]"#), serde_json::json!([text]).to_string()];
+        let is_json = serde_json::from_str::<Value>(&bare).is_ok();
+        assert_eq!(json::canonical(bare.as_bytes(), &[]).is_some(), is_json, "{bare:?}");
+        assert_eq!(json::select(escaped.as_bytes(), &"/0".parse().unwrap()), [Found::Text(text.into())]);
+    }
+}
+
+#[test]
 fn a_path_is_tidied_as_backends_read_it() {
     for (sent, read) in [
         ("", "/"),
