@@ -72,7 +72,7 @@ fn segment(text: &str) -> Result<Segment, String> {
     }
 }
 
-/// A tree of path segments. Its leaves are positions in the list of routes, by host; any host is `""`.
+/// A tree of path segments. Its leaves are positions in the list of routes.
 #[derive(Default)]
 pub struct Router {
     literals: HashMap<String, Router>,
@@ -81,7 +81,11 @@ pub struct Router {
     taking_the_rest: Hosts,
 }
 
-type Hosts = HashMap<String, Vec<usize>>;
+#[derive(Default)]
+struct Hosts {
+    named: HashMap<String, Vec<usize>>,
+    any: Vec<usize>,
+}
 
 impl Router {
     /// Returns the routes that have this same host and path.
@@ -96,14 +100,14 @@ impl Router {
         }
         let takes_rest = matches!(pattern.segments.last(), Some(Segment::Rest(_)));
         let hosts = if takes_rest { &mut node.taking_the_rest } else { &mut node.ending_here };
-        let positions = hosts.entry(host.into()).or_default();
+        let positions = if host.is_empty() { &mut hosts.any } else { hosts.named.entry(host.into()).or_default() };
         positions.push(position);
         positions
     }
 
     /// The routes for a tidy `path`. Where there are several, they list different methods.
     pub fn find(&self, host: &str, path: &str) -> &[usize] {
-        self.descend(&bare_host(host), &lower_case(path.trim_start_matches('/'))).unwrap_or_default()
+        self.descend(host, &lower_case(path.trim_start_matches('/'))).unwrap_or_default()
     }
 
     /// Of the routes that [`Router::find`] gives, the one for `method`.
@@ -114,18 +118,21 @@ impl Router {
 
     fn descend(&self, host: &str, path: &str) -> Option<&[usize]> {
         let deeper = if path.is_empty() {
-            serving(&self.ending_here, host)
+            self.ending_here.serving(host)
         } else {
             let (segment, rest) = path.split_once('/').unwrap_or((path, ""));
             let literal = self.literals.get(segment).and_then(|node| node.descend(host, rest));
             literal.or_else(|| self.one.as_ref()?.descend(host, rest))
         };
-        deeper.or_else(|| serving(&self.taking_the_rest, host))
+        deeper.or_else(|| self.taking_the_rest.serving(host))
     }
 }
 
-fn serving<'a>(hosts: &'a Hosts, host: &str) -> Option<&'a [usize]> {
-    hosts.get(host).or_else(|| hosts.get("")).map(Vec::as_slice)
+impl Hosts {
+    fn serving(&self, host: &str) -> Option<&[usize]> {
+        let named = if self.named.is_empty() { None } else { self.named.get(&*bare_host(host)) };
+        Some(named.unwrap_or(&self.any).as_slice()).filter(|positions| !positions.is_empty())
+    }
 }
 
 /// Without its port or a final dot, and in lower case.

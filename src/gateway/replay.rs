@@ -120,6 +120,7 @@ impl Recipient {
             let (_, weight) = listed.find(|(name, _)| name.trim().eq_ignore_ascii_case(coding))?;
             Some(weight.rsplit('=').next().and_then(|weight| weight.trim().parse().ok()) != Some(0.0))
         };
-        Recipient { accepts_gzip: ["gzip", "x-gzip", "*"].into_iter().find_map(accepts).unwrap_or(false) }
+        let accepts_gzip = || ["gzip", "x-gzip", "*"].into_iter().find_map(accepts).unwrap_or(false);
+        Recipient { accepts_gzip: headers.contains_key(ACCEPT_ENCODING) && accepts_gzip() }
     }
 }

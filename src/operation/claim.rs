@@ -31,7 +31,7 @@ impl Record {
     }
 
     pub fn is_visible_to(&self, credentials: &Credentials) -> bool {
-        self.intent.credentials.ct_eq(credentials).into()
+        u128::from_ne_bytes(self.intent.credentials).ct_eq(&u128::from_ne_bytes(*credentials)).into()
     }
 
     /// Whether running `intent` over this record counts against the retry budget.

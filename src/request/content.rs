@@ -37,7 +37,7 @@ pub(super) enum Format {
 impl<'a> Content<'a> {
     pub fn new(headers: &HeaderMap, sent: &'a [u8], max_decoded: usize) -> Content<'a> {
         let decoded = match headers.get(CONTENT_ENCODING) {
-            _ if is_gzip(headers) => gunzip(sent, max_decoded).map(Cow::Owned),
+            Some(_) if is_gzip(headers) => gunzip(sent, max_decoded).map(Cow::Owned),
             Some(encoding) if !encoding.as_bytes().eq_ignore_ascii_case(b"identity") => None,
             _ => Some(Cow::Borrowed(sent)),
         };
