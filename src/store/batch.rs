@@ -34,6 +34,12 @@ impl Weigh for super::Write {
     }
 }
 
+impl<Q: Weigh> Weigh for Box<Q> {
+    fn weight(&self) -> usize {
+        Q::weight(self)
+    }
+}
+
 impl Weigh for crate::operation::Id {}
 
 impl<Q: Weigh + Send + 'static, R: Send + 'static> Batcher<Q, R> {

@@ -43,8 +43,9 @@ pub struct Redis {
 }
 
 struct Part {
-    claims: Batcher<Write, Found>,
-    swaps: Batcher<Write, Found>,
+    /// Boxed, since a write is moved many times on its way through a queue.
+    claims: Batcher<Box<Write>, Found>,
+    swaps: Batcher<Box<Write>, Found>,
     reads: Batcher<Id, Found>,
     confirmations: Option<Batcher<Stored, bool>>,
 }
@@ -104,7 +105,7 @@ impl Redis {
 }
 
 impl Part {
-    async fn write(&self, write: Write) -> Result<Timed<Swap>, StoreError> {
+    async fn write(&self, write: Box<Write>) -> Result<Timed<Swap>, StoreError> {
         let version = version_of(&write.entry.bytes);
         let batcher = if scripts::lease_of(&write).is_some() { &self.claims } else { &self.swaps };
         let Timed { now, value: found } = batcher.call(write).await?;
@@ -115,7 +116,7 @@ impl Part {
     /// that its successor never saw, and the writer would give up for nothing. Replays are inserts, and never wait.
     async fn write_and_confirm(
         &self,
-        write: Write,
+        write: Box<Write>,
         confirmations: &Batcher<Stored, bool>,
     ) -> Result<Timed<Swap>, StoreError> {
         let may_expire_at = Instant::now() + write.entry.ttl;
@@ -145,7 +146,7 @@ fn read(keys: &Keys, ids: &[Id]) -> Invocation {
 
 impl Store for Redis {
     fn write(&self, write: Write) -> Call<'_, Timed<Swap>> {
-        let part = self.part_of(write.entry.id);
+        let (part, write) = (self.part_of(write.entry.id), Box::new(write));
         match &part.confirmations {
             None => Box::pin(part.write(write)),
             Some(confirmations) => Box::pin(part.write_and_confirm(write, confirmations)),

@@ -89,10 +89,10 @@ pub fn lease_of(write: &Write) -> Option<Timestamp> {
     (write.expected.is_none() && is_plain).then_some(lease)
 }
 
-pub fn claim(keys: &Keys, writes: &[Write]) -> Invocation {
+pub fn claim(keys: &Keys, writes: &[Box<Write>]) -> Invocation {
     let mut call = CLAIM.call(2 * writes.len());
-    for Write { entry, .. } in writes {
-        call.arg(keys.record(entry.id)).arg(keys.index(shard_of(entry.id), Index::Leases));
+    for id in writes.iter().map(|write| write.entry.id) {
+        call.arg(keys.record(id)).arg(keys.index(shard_of(id), Index::Leases));
     }
     for write in writes {
         call.arg(&write.entry.bytes[..]).arg(write.entry.ttl_ms()).arg(lease_of(write).unwrap_or_default().0);
@@ -119,7 +119,7 @@ fn steps(write: &Write) -> impl Iterator<Item = Step<'_>> {
     left.map(Step::Unlist).chain(listed).chain(event)
 }
 
-pub fn swap(keys: &Keys, writes: &[Write]) -> Invocation {
+pub fn swap(keys: &Keys, writes: &[Box<Write>]) -> Invocation {
     let mut call = SWAP.call(writes.iter().map(|write| 1 + steps(write).count()).sum());
     for write in writes {
         let shard = shard_of(write.entry.id);
