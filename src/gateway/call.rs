@@ -1,6 +1,6 @@
 //! A client's request, made the same whichever HTTP version brought it, and then made ready for the backend.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, sync::Arc};
 
 use bytes::Bytes;
 use http::{
@@ -11,23 +11,26 @@ use http::{
 use hyper::body::Body as _;
 
 use super::{Problem, code::Code};
-use crate::upstream::{Body, Upstream, has_token, strip_hop_by_hop, tokens};
+use crate::{
+    request::LastCaller,
+    upstream::{Body, Upstream, has_token, strip_hop_by_hop, tokens},
+};
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
 /// The other end of a client's connection.
-#[derive(Clone)]
 pub struct Peer {
     address: HeaderValue,
     uses_tls: bool,
+    pub(super) last_caller: LastCaller,
 }
 
 impl Peer {
-    pub fn new(address: IpAddr, uses_tls: bool) -> Peer {
-        let address = address.to_canonical().to_string().try_into();
-        Peer { address: address.unwrap_or(HeaderValue::from_static("unknown")), uses_tls }
+    pub fn new(address: IpAddr, uses_tls: bool) -> Arc<Peer> {
+        let address = address.to_canonical().to_string().try_into().unwrap_or(HeaderValue::from_static("unknown"));
+        Arc::new(Peer { address, uses_tls, last_caller: LastCaller::default() })
     }
 }
 
@@ -37,12 +40,12 @@ pub struct Call {
     pub body: Body,
     /// The protocol that the client asks to switch to.
     pub upgrade: Option<HeaderValue>,
-    peer: Peer,
+    pub peer: Arc<Peer>,
     has_foreign_coding: bool,
 }
 
 impl Call {
-    pub fn new(request: Request<Body>, peer: Peer) -> Call {
+    pub fn new(request: Request<Body>, peer: Arc<Peer>) -> Call {
         let (mut head, body) = request.into_parts();
         let headers = &mut head.headers;
         // After a switch to HTTP/2, requests would reach the backend unseen.
@@ -85,7 +88,7 @@ impl Call {
             headers.insert(HOST, upstream.settings.url.origin.authority.clone());
         }
         headers.remove(EXPECT);
-        join(headers, FORWARDED_FOR, b", ", Some(peer.address));
+        join(headers, FORWARDED_FOR, b", ", Some(peer.address.clone()));
         headers.entry(FORWARDED_PROTO).or_insert(HeaderValue::from_static(if peer.uses_tls {
             "https"
         } else {

@@ -6,12 +6,12 @@ use bytes::Bytes;
 use http::request::Parts;
 use tokio::time::Instant;
 
-use super::{Call, Problem, Visit, code::Code};
+use super::{Call, Peer, Problem, Visit, code::Code};
 use crate::{
     config::{OnUnknown, Route},
     ledger::Petition,
     operation::{Intent, Subject},
-    request::{Caller, Claims, Content, Key, Message, Selector, Target, bearer_token, is_gzip},
+    request::{Claims, Content, Key, Message, Selector, Target, bearer_token, is_gzip},
     upstream::Patience,
 };
 
@@ -45,10 +45,10 @@ impl Visit<'_> {
         let patience = Patience::Request { pause: *limits.body_timeout };
         let body = call.body.gather(*route.max_request, &self.gateway.buffers, patience).await?;
         if body.len() < HEAVY_BODY && !is_gzip(&call.head.headers) {
-            return envelope.petition(route, &call.head, &body);
+            return envelope.petition(route, &call.peer, &call.head, &body);
         }
-        let (lane, head) = (self.lane.clone(), call.head.clone());
-        self.gateway.offload(move || envelope.petition(&lane.route, &head, &body)).await?
+        let (lane, peer, head) = (self.lane.clone(), call.peer.clone(), call.head.clone());
+        self.gateway.offload(move || envelope.petition(&lane.route, &peer, &head, &body)).await?
     }
 
     /// The verified claims of the bearer token, if the route reads any.
@@ -71,7 +71,7 @@ pub fn target(route: &Route, path: String) -> Target {
 }
 
 impl Envelope {
-    fn petition(self, route: &Route, head: &Parts, body: &Bytes) -> Result<Option<Petition>, Problem> {
+    fn petition(self, route: &Route, peer: &Peer, head: &Parts, body: &Bytes) -> Result<Option<Petition>, Problem> {
         let content = Content::new(&head.headers, body, *route.max_request);
         let message = Message { content: Some(&content), ..Message::new(head, &self.target, self.claims.as_ref()) };
         let fingerprint = route.fingerprint.fingerprint(&message, &content);
@@ -79,7 +79,7 @@ impl Envelope {
         let Some(key) = self.key.map_or_else(|| Key::read(&route.key, &message), |key| Ok(Some(key)))? else {
             return Ok(None);
         };
-        let caller = Caller::identify(&route.scope, &route.credentials, &message)?;
+        let caller = peer.last_caller.identify(&route.scope, &route.credentials, &message)?;
         let id = key.id(&route.key, &caller, &route.host, &self.target.path);
 
         let value = |selector: &Selector| Some((selector.to_string(), message.text(selector)?));

@@ -3,9 +3,10 @@
 //! [`Gateway::handle`] chooses one of three ways: `protect`, `pass` or `lookup`.
 //!
 //! Rare branches are awaited in `Box::pin`, here and in the layers below. A future is as large as its largest branch,
-//! and is copied whole as a request starts.
+//! and the smaller it is, the more requests fit in the CPU's cache.
 
 mod attempt;
+mod boxed;
 mod call;
 mod code;
 mod cors;
@@ -35,6 +36,7 @@ use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::Instant};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+pub use self::{boxed::boxed, call::Peer, plan::Plan, replay::keepable};
 use self::{
     call::Call,
     code::Served,
@@ -43,7 +45,6 @@ use self::{
     problem::{Problem, wants_page},
     visit::Visit,
 };
-pub use self::{call::Peer, plan::Plan, replay::keepable};
 use crate::{
     config::Config,
     ledger::Ledger,
@@ -87,7 +88,7 @@ impl Gateway {
         })
     }
 
-    pub async fn handle(self: &Arc<Self>, request: Request<Body>, peer: Peer) -> Response<Body> {
+    pub async fn handle(self: &Arc<Self>, request: Request<Body>, peer: Arc<Peer>) -> Response<Body> {
         let plan = self.plan();
         let mut visit = Visit::new(self, &plan);
         let call = Box::new(Call::new(request, peer));

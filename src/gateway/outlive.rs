@@ -7,7 +7,9 @@ use tokio::{
     runtime::Handle,
     sync::oneshot::{self, error::TryRecvError},
 };
-use tokio_util::task::TaskTracker;
+use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
+
+use super::boxed;
 
 /// Runs `work` until it replies. It starts in the caller's task, which is cheaper, and moves to one of its own only
 /// if it has more to do once the caller has its reply or has gone.
@@ -16,10 +18,10 @@ where
     F: Future<Output = ()> + Send + 'static,
 {
     let (reply, mut replied) = oneshot::channel();
-    let mut unfinished = Unfinished(Some(Box::pin(tracker.track_future(work(reply)))));
+    let mut unfinished = Unfinished { work: Some(boxed(|| work(reply))), token: tracker.token() };
     poll_fn(|context| {
-        if unfinished.0.as_mut().is_some_and(|work| work.as_mut().poll(context).is_ready()) {
-            unfinished.0 = None;
+        if unfinished.work.as_mut().is_some_and(|work| work.as_mut().poll(context).is_ready()) {
+            unfinished.work = None;
         }
         match replied.try_recv() {
             Err(TryRecvError::Empty) => Poll::Pending,
@@ -29,14 +31,17 @@ where
     .await
 }
 
-struct Unfinished(Option<Pin<Box<dyn Future<Output = ()> + Send>>>);
+struct Unfinished {
+    work: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
+    token: TaskTrackerToken,
+}
 
 impl Drop for Unfinished {
     fn drop(&mut self) {
-        if let Some(work) = self.0.take()
+        if let Some(work) = self.work.take()
             && let Ok(runtime) = Handle::try_current()
         {
-            runtime.spawn(work);
+            self.token.task_tracker().spawn_on(work, &runtime);
         }
     }
 }

@@ -7,6 +7,7 @@ use tokio::{sync::oneshot, time::Instant};
 use super::{
     Answered, Call, Gateway, Problem, Visit,
     attempt::{Attempt, Told},
+    boxed,
     code::{Code, Ending, Served},
     outlive::outlive,
     plan::Lane,
@@ -109,7 +110,10 @@ async fn bid(gateway: Arc<Gateway>, lane: Arc<Lane>, petition: Petition, call: B
         },
     };
     match upstream.gate.admit(lane.admits(claim.is_retry())) {
-        Ok(ticket) => Box::pin(Attempt::new(&gateway, &lane, upstream, claim, ticket, reply, began).run(call)).await,
+        Ok(ticket) => {
+            let attempt = Attempt::new(&gateway, &lane, upstream, claim, ticket, reply, began);
+            boxed(|| attempt.run(call)).await;
+        }
         // The room went while the key was being claimed.
         Err(why) => {
             let record = Box::pin(claim.settle(Outcome::Refused(why.into()))).await;

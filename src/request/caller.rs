@@ -78,7 +78,7 @@ impl Caller {
     }
 }
 
-static SECRETS: [HeaderName; 2] = [AUTHORIZATION, API_KEY];
+pub(super) static SECRETS: [HeaderName; 2] = [AUTHORIZATION, API_KEY];
 
 fn identity(scope: &Choice, message: &Message) -> Result<Digest, CallerUnknown> {
     let headers = &message.head.headers;

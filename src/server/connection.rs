@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     admin::Admin,
-    gateway::{Gateway, Peer},
+    gateway::{Gateway, Peer, boxed},
     upstream::{Body, Socket},
 };
 
@@ -65,8 +65,8 @@ pub async fn serve(stream: Socket, address: IpAddr, seat: Seat, site: Site, list
 
     let activity = Activity::new(&limits);
     let service = service_fn(|request: Request<Incoming>| {
-        let exchange = activity.begin_exchange(request.version());
-        site.clone().answer(request, peer.clone(), exchange)
+        let (site, peer, exchange) = (site.clone(), peer.clone(), activity.begin_exchange(request.version()));
+        boxed(|| site.answer(request, peer, exchange))
     });
     let stream = TokioIo::new(WatchedStream::new(stream, activity.clone(), seat));
     let mut connection = pin!(HTTP.serve_connection_with_upgrades(stream, service));
@@ -89,7 +89,7 @@ impl Site {
     async fn answer(
         self,
         request: Request<Incoming>,
-        peer: Peer,
+        peer: Arc<Peer>,
         exchange: Exchange,
     ) -> Result<Response<WatchedBody>, Infallible> {
         let answer = match &self {
