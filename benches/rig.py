@@ -38,6 +38,7 @@ from servers import fetch as fetch
 from servers import program as program
 
 HERE = Path(__file__).resolve().parent
+RELEASE = HERE.parent / "target/release/oncegate"
 STORES = ("sqlite", "redis", "sentinel", "cluster", "postgres", "hybrid")
 ALL_CORES = sorted(os.sched_getaffinity(0))
 # The proxy under test has one core to itself. The load, the backend and the store share the others.
@@ -62,8 +63,7 @@ _ports = iter(random.sample(range(10000, 30000), 20000))
 
 def arguments(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
-    release = HERE.parent / "target/release/oncegate"
-    parser.add_argument("--gateway", type=Path, default=release, metavar="BINARY", help="default: the release build")
+    parser.add_argument("--gateway", type=Path, default=RELEASE, metavar="BINARY", help="default: the release build")
     return parser
 
 
