@@ -13,10 +13,12 @@ mod redis;
 use std::{
     collections::VecDeque,
     hash::{BuildHasher, RandomState},
-    net::{TcpListener, UdpSocket},
+    net::UdpSocket,
     sync::Mutex,
     time::{Duration, Instant},
 };
+
+use tokio::net::TcpSocket;
 
 pub use self::{
     certificates::Certificates,
@@ -43,7 +45,7 @@ pub fn free_port() -> u16 {
     let random = RandomState::new();
     for port in (0..500).map(|draw| 12_000 + (random.hash_one(draw) % 20_000) as u16) {
         if let Ok(mark) = UdpSocket::bind(("127.0.0.1", port))
-            && TcpListener::bind(("127.0.0.1", port)).is_ok()
+            && can_bind(port)
         {
             let mut reserved = RESERVED.lock().unwrap();
             reserved.push_back(mark);
@@ -54,6 +56,13 @@ pub fn free_port() -> u16 {
         }
     }
     panic!("no free port on loopback");
+}
+
+/// Binds without listening: a process that another test is spawning would keep a listener's copy, and so the port.
+fn can_bind(port: u16) -> bool {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind(([127, 0, 0, 1], port).into()).is_ok()
 }
 
 /// Repeats `probe` until it gives `true`, `Some` or `Ok`, and returns what it found.
