@@ -10,11 +10,12 @@ use super::{
     error::{ConfigError, ConfigErrors},
     mysql_url::MySqlTls,
     section::{Diagnostics, Section},
-    settings::{Jwks, Limits, Settings, StoreSettings, Tls, UpstreamSettings},
+    settings::{Jwks, Limits, Settings, StoreSettings},
     store_url::StoreUrl,
-    tls,
+    tls::{load_ca_file, load_server_tls},
+    tracing::check_tracing,
     tree::YamlNode,
-    values::File,
+    upstream::check_upstream,
 };
 
 /// Settings that have passed every check.
@@ -46,13 +47,14 @@ pub(super) fn check(
     check_store(&mut settings.store, &top.child("store"), folder);
     settings.cors.iter_mut().for_each(|cors| check_cors(cors, &top.child("cors")));
     settings.jwt.iter_mut().for_each(|jwt| check_jwks(&mut jwt.jwks, &top.child("jwt"), folder));
+    check_tracing(&mut settings.tracing, &top.child("tracing"), environment);
     let cause = "name a backend, as in `default: {url: ...}`";
     top.depending_on(&["upstreams"]).require(!settings.upstreams.is_empty(), "upstreams", cause);
     for (name, upstream) in &mut settings.upstreams {
         check_upstream(upstream, &top.child("upstreams").child(name), folder);
     }
     let router = check_routes(&mut settings, &top);
-    let tls = settings.tls.as_mut().and_then(|files| load_tls(files, &top.child("tls"), folder));
+    let tls = settings.tls.as_mut().and_then(|files| load_server_tls(files, &top.child("tls"), folder));
 
     let (errors, warnings) = (diagnostics.errors.into_inner(), diagnostics.warnings.into_inner().into_vec());
     if errors.is_empty() { Ok(Config { settings, router, tls, warnings }) } else { Err(errors) }
@@ -132,22 +134,6 @@ fn check_cors(cors: &mut Cors, section: &Section) {
     }
 }
 
-fn check_upstream(upstream: &mut UpstreamSettings, section: &Section, folder: &Path) {
-    section.require(upstream.url.target == "/", "url", "takes no path: the backend gets the path that was sent");
-    load_ca_file(&mut upstream.ca_file, upstream.url.origin.tls, section, folder);
-    section.positive("connect_timeout", upstream.connect_timeout);
-    section.require(upstream.max_in_flight > 0, "max_in_flight", "must be at least 1");
-    if let Some(breaker) = &*upstream.breaker {
-        section.require(breaker.failures > 0, "breaker.failures", "must be at least 1; `breaker: false` turns it off");
-    }
-    if let Some(budget) = &*upstream.retry_budget {
-        let is_amount = |amount: f64| amount.is_finite() && amount >= 0.0;
-        section.require(is_amount(budget.ratio), "retry_budget.ratio", "must be 0 or more");
-        section.require(is_amount(budget.min_per_second), "retry_budget.min_per_second", "must be 0 or more");
-        section.positive("retry_budget.window", budget.window);
-    }
-}
-
 fn check_jwks(jwks: &mut Jwks, section: &Section, folder: &Path) {
     if let Jwks::File(file) = jwks
         && let Some(file) = section.ok("jwks", file.load(folder))
@@ -155,18 +141,4 @@ fn check_jwks(jwks: &mut Jwks, section: &Section, folder: &Path) {
         let set = serde_json::from_slice::<serde_json::Value>(&file.bytes).unwrap_or_default();
         section.require(set["keys"][0].is_object(), "jwks", "expected a JSON file with a list of \"keys\"");
     }
-}
-
-fn load_ca_file(file: &mut Option<File>, uses_tls: bool, section: &Section, folder: &Path) {
-    match file {
-        Some(file) if uses_tls => _ = section.ok("ca_file", file.load(folder).and_then(tls::certificates)),
-        Some(_) => section.error("ca_file", "is set, but the URL does not use TLS"),
-        None => {}
-    }
-}
-
-fn load_tls(files: &mut Tls, section: &Section, folder: &Path) -> Option<Arc<rustls::ServerConfig>> {
-    let chain = section.ok("cert", files.cert.load(folder).and_then(tls::certificates));
-    let key = section.ok("key", files.key.load(folder));
-    section.ok("key", tls::server_tls(chain?, key?))
 }

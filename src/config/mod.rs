@@ -27,7 +27,9 @@ mod store_url;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod tracing;
 mod tree;
+mod upstream;
 mod urls;
 mod values;
 mod verifier;
@@ -47,12 +49,13 @@ pub use self::{
     schema::schema,
     settings::{
         AuthSettings, Cors, Events, Jwks, Jwt, Limits, Log, LogFormat, LogLevel, OnLoss, Settings, StoreSettings,
-        UpstreamSettings,
     },
     source::{Source, from_yaml},
     sql_query::SqlQuery,
     store_url::{RedisUrl, StoreUrl, Topology},
     tls::client_tls,
+    tracing::TracingSettings,
+    upstream::UpstreamSettings,
     urls::{HttpUrl, Origin, Placeholder},
     values::{ConfigDuration, File, is_listed},
 };

@@ -100,7 +100,7 @@ impl PostgresTls {
             }
             (None, None) if !must_verify && !self.is_mode_alone_in_url => checking(CertificateCheck::Nothing),
             // Only the name tells one customer of a public authority from another.
-            (Some(RootSource::System), _) | (None, None) => client_tls(None),
+            (Some(RootSource::System), _) | (None, None) => client_tls(None, None),
         }
     }
 }

@@ -10,7 +10,10 @@ use smart_default::SmartDefault;
 use super::{
     CacheUrl, HttpUrl, Route, StoreUrl,
     encryption::EncryptionKey,
-    values::{Address, ConfigDuration, File, Secret, Size, Statuses, Switch, deserialize_from_str, impl_deref},
+    tls::Tls,
+    tracing::TracingSettings,
+    upstream::UpstreamSettings,
+    values::{Address, ConfigDuration, File, Secret, Size, deserialize_from_str, impl_deref},
 };
 
 /// oncegate's settings.
@@ -26,6 +29,8 @@ pub struct Settings {
     pub admin: AdminSettings,
     /// The log, which goes to stderr.
     pub log: Log,
+    /// Sends OpenTelemetry traces of protected requests.
+    pub tracing: Option<TracingSettings>,
     /// What happens on SIGTERM.
     pub drain: Drain,
     /// Lets pages on other origins use protected routes and lookups.
@@ -46,15 +51,6 @@ pub struct Settings {
     pub defaults: Route,
     /// What is protected, and how. Left out, one route covers every path.
     pub routes: Vec<Route>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Tls {
-    /// A PEM file with the certificate chain.
-    pub cert: File,
-    /// A PEM file with the private key.
-    pub key: File,
 }
 
 #[derive(Deserialize, JsonSchema, SmartDefault)]
@@ -232,74 +228,8 @@ pub struct AuthSettings {
     pub cache: ConfigDuration,
 }
 
-#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct UpstreamSettings {
-    /// The backend's scheme, host and port.
-    pub url: HttpUrl,
-    /// A PEM file with the authority that signed the backend's certificate.
-    pub ca_file: Option<File>,
-    /// Whether the backend sees the client's `Host`. By default it does, unless the URL is `https://`.
-    pub preserve_host: Option<bool>,
-    /// How long making a connection may take.
-    #[serde(default = "one_second")]
-    pub connect_timeout: ConfigDuration,
-    /// How long an idle connection is reused. Keep it below the backend's own limit; `0s` reuses none.
-    #[serde(default = "one_second")]
-    pub idle_timeout: ConfigDuration,
-    /// Requests that may await an answer at once. As many again may await a late one.
-    #[serde(default = "in_flight")]
-    pub max_in_flight: u32,
-    /// Refuses new work after failures in a row, or `false`.
-    #[serde(default = "switched_on::<BreakerSettings>")]
-    pub breaker: Switch<BreakerSettings>,
-    /// Holds retries, the clients' and the gateway's, to a share of first attempts, or `false`.
-    #[serde(default = "switched_on::<RetryBudgetSettings>")]
-    pub retry_budget: Switch<RetryBudgetSettings>,
-}
-
-#[derive(Clone, PartialEq, Deserialize, JsonSchema, SmartDefault)]
-#[serde(default, deny_unknown_fields)]
-pub struct BreakerSettings {
-    /// Failures in a row that open it.
-    #[default(5)]
-    pub failures: u32,
-    /// How long it stays open before one probe decides.
-    #[default(ConfigDuration::secs(10))]
-    pub open_for: ConfigDuration,
-    /// Answers that count as failures, beside timeouts and lost connections.
-    #[default(vec![Statuses::Class(5)])]
-    pub statuses: Vec<Statuses>,
-}
-
-#[derive(Clone, PartialEq, Deserialize, JsonSchema, SmartDefault)]
-#[serde(default, deny_unknown_fields)]
-pub struct RetryBudgetSettings {
-    /// Retries allowed for each first attempt.
-    #[default(0.1)]
-    pub ratio: f64,
-    /// Retries allowed however few first attempts there are.
-    #[default(1.0)]
-    pub min_per_second: f64,
-    /// The time over which both are counted.
-    #[default(ConfigDuration::secs(10))]
-    pub window: ConfigDuration,
-}
-
 fn no_time() -> ConfigDuration {
     ConfigDuration::secs(0)
-}
-
-fn one_second() -> ConfigDuration {
-    ConfigDuration::secs(1)
-}
-
-fn in_flight() -> u32 {
-    1024
-}
-
-fn switched_on<T: Default>() -> Switch<T> {
-    Switch(Some(T::default()))
 }
 
 deserialize_from_str!(Jwks, SigningKey);

@@ -14,7 +14,6 @@ use super::{code::Code, problem::Problem};
 use crate::{
     request::normalize,
     transport::{Body, has_token, strip_hop_by_hop, tokens},
-    upstream::Upstream,
 };
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
@@ -88,14 +87,11 @@ impl ClientRequest {
     }
 
     /// Moves the head and the body out, into the request that the backend gets.
-    pub fn take_for(&mut self, upstream: &Upstream) -> Request<Body> {
+    pub fn take_for_backend(&mut self) -> Request<Body> {
         let mut head = std::mem::replace(&mut self.head, Request::new(()).into_parts().0);
         let (body, upgrade, peer) = (std::mem::take(&mut self.body), self.upgrade.take(), &self.peer);
         let headers = &mut head.headers;
         let client_host = headers.get(HOST).cloned();
-        if client_host.is_none() || !upstream.preserves_host() {
-            headers.insert(HOST, upstream.settings.url.origin.authority.clone());
-        }
         headers.remove(EXPECT);
         join(headers, FORWARDED_FOR, b", ", Some(peer.address.clone()));
         headers.entry(FORWARDED_PROTO).or_insert(HeaderValue::from_static(if peer.uses_tls {

@@ -40,7 +40,7 @@ pub async fn pass_through(
     let upload = request.body.watch_upload().await;
     let _listing = upload.clone().map(|upload| upstream.admission.uploads.add(upload));
     let mut attempt = UnprotectedAttempt { route: &route.settings, upstream, permit, upload: upload.as_deref() };
-    let mut answer = attempt.send(request.take_for(upstream)).await?;
+    let mut answer = attempt.send(request.take_for_backend()).await?;
     if answer.status() == StatusCode::SWITCHING_PROTOCOLS {
         tokio::spawn(tunnel(client_end.ok_or(Code::UpstreamNoAnswer)?, hyper::upgrade::on(&mut answer)));
     }

@@ -83,7 +83,7 @@ pub async fn protect(context: &mut RequestContext, request: &mut ClientRequest) 
     // Forward it, and classify what comes back.
     request.upgrade = None;
     let deadline = identified_at + *route.settings.timeout;
-    let attempt = Attempt::new(&gateway, &route, upstream, permit, request.take_for(upstream), deadline);
+    let attempt = Attempt::new(&gateway, &route, upstream, permit, request.take_for_backend(), deadline);
     let (answer, record) = match boxed(|| attempt.run(&mut claim)).await {
         // Settle it before the client hears of it.
         AttemptProgress::Finished(result) => {

@@ -47,6 +47,7 @@ fn keep_what_needs_a_restart(new: &mut Settings, old: &Settings) {
     keep("listen", &mut new.listen, &old.listen);
     keep("admin.listen", &mut new.admin.listen, &old.admin.listen);
     keep("log.format", &mut new.log.format, &old.log.format);
+    keep("tracing", &mut new.tracing, &old.tracing);
     keep("limits.max_connections", &mut new.limits.max_connections, &old.limits.max_connections);
     keep("store.url", &mut new.store.url, &old.store.url);
     keep("store.prefix", &mut new.store.prefix, &old.store.prefix);

@@ -2,6 +2,7 @@
 
 mod body;
 mod buffer;
+mod download;
 mod headers;
 mod progress;
 mod socket;
@@ -9,6 +10,7 @@ mod socket;
 pub use self::{
     body::Body,
     buffer::{BodyBuffer, BufferError, BufferPolicy},
+    download::from_backend,
     headers::{KEEP_ALIVE, has_token, strip_hop_by_hop, tokens},
     progress::UploadProgress,
     socket::{Socket, Stream},

@@ -63,7 +63,7 @@ pub struct Dialer {
 
 impl Dialer {
     pub fn new(origin: &Origin, authority: Option<&File>, limit: Duration, connector: Arc<dyn Connector>) -> Dialer {
-        Dialer { origin: origin.clone(), tls: origin.tls.then(|| client_tls(authority).into()), limit, connector }
+        Dialer { origin: origin.clone(), tls: origin.tls.then(|| client_tls(authority, None).into()), limit, connector }
     }
 
     pub async fn dial(&self) -> io::Result<Box<dyn Stream>> {

@@ -10,6 +10,7 @@ mod fetch;
 mod jwks;
 mod pool;
 mod send;
+mod stream;
 
 pub use self::{
     admission::{AttemptKind, UpstreamPermit, UpstreamStatus},

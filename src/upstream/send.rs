@@ -9,14 +9,14 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
-use http::{Request, Response, StatusCode, Version};
+use http::{Request, Response, StatusCode};
 use hyper::{body::Incoming, client::conn::TrySendError};
 use tokio::time::timeout;
 
 use super::{Pool, connection::BackendConnection};
 use crate::{
     resilience::boxed,
-    transport::{Body, strip_hop_by_hop},
+    transport::{Body, from_backend},
 };
 
 /// A connection that is still busy after this, as with an upload that was refused early, is closed.
@@ -64,15 +64,13 @@ impl PooledConnection {
     }
 
     fn receive(mut self, answer: Response<Incoming>) -> Response<Body> {
-        let (mut head, incoming) = answer.into_parts();
+        let (head, incoming) = answer.into_parts();
         if head.status == StatusCode::SWITCHING_PROTOCOLS {
             self.connection.finish_upgrade();
         } else {
             self.connection.note_keep_alive(&head.headers);
-            strip_hop_by_hop(&mut head.headers);
         }
-        head.version = Version::HTTP_11;
-        Response::from_parts(head, Body::download(incoming, move || self.release()))
+        from_backend(head, incoming, move || self.release())
     }
 
     /// The connection's task may need a moment to finish with the exchange.

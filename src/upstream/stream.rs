@@ -1,0 +1,1 @@
+//! A backend's connection, as servers really end one.
