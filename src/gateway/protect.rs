@@ -90,6 +90,12 @@ pub async fn protect(context: &mut RequestContext, request: &mut ClientRequest) 
             let record = claim.settle(result.outcome(&route.settings)).await;
             (client_answer(result, &route.settings), record)
         }
+        // Only the end of a stream waits for the store.
+        AttemptProgress::Streaming(answer, streaming) => {
+            let record = claim.record().clone();
+            gateway.attempts.spawn(streaming.settle(claim));
+            (Ok(answer), record)
+        }
         // The client's time is up. The attempt listens on, and settles the operation for the client's next try.
         AttemptProgress::Overdue(late) => {
             let record = claim.record().clone();

@@ -2,6 +2,7 @@
 
 use std::{
     future::poll_fn,
+    io,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
@@ -9,6 +10,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Frame, Incoming, SizeHint};
 use tokio::time::timeout;
@@ -33,8 +35,10 @@ enum Rest {
     Nothing,
     Upload(Upload),
     Download(Download),
+    /// What the gateway makes of another body.
+    Chunks(Pin<Box<dyn Stream<Item = io::Result<Bytes>> + Send + Sync>>),
     /// An error that was met while looking ahead, kept for whoever reads on.
-    Broken(hyper::Error),
+    Broken(io::Error),
 }
 
 struct Upload {
@@ -50,7 +54,7 @@ struct Download {
     release: Box<dyn FnOnce() + Send + Sync>,
 }
 
-type Polled = Poll<Option<hyper::Result<Frame<Bytes>>>>;
+type Polled = Poll<Option<io::Result<Frame<Bytes>>>>;
 
 impl Body {
     pub fn upload(incoming: Incoming, awaits_continue: bool) -> Body {
@@ -64,6 +68,14 @@ impl Body {
         let mut body = Body::streaming(Rest::Download(Download { incoming, release: Box::new(release) }));
         body.finish_if_ended();
         body
+    }
+
+    pub(super) fn from_chunks(chunks: impl Stream<Item = io::Result<Bytes>> + Send + Sync + 'static) -> Body {
+        Body::streaming(Rest::Chunks(Box::pin(chunks)))
+    }
+
+    pub(super) fn broken(error: io::Error) -> Body {
+        Body::streaming(Rest::Broken(error))
     }
 
     fn streaming(rest: Rest) -> Body {
@@ -99,7 +111,10 @@ impl Body {
     pub(super) fn poll_rest(&mut self, context: &mut Context<'_>) -> Polled {
         let frame = match &mut self.rest {
             Rest::Upload(upload) => ready!(upload.poll_frame(context)),
-            Rest::Download(download) => ready!(Pin::new(&mut download.incoming).poll_frame(context)),
+            Rest::Download(download) => {
+                ready!(Pin::new(&mut download.incoming).poll_frame(context).map_err(io::Error::other))
+            }
+            Rest::Chunks(chunks) => ready!(chunks.poll_next_unpin(context).map_ok(Frame::data)),
             Rest::Nothing | Rest::Broken(_) => None,
         };
         match frame {
@@ -116,11 +131,11 @@ impl Body {
         }
     }
 
-    fn finish(&mut self) -> Option<hyper::Error> {
+    fn finish(&mut self) -> Option<io::Error> {
         match std::mem::take(&mut self.rest) {
             Rest::Download(download) => (download.release)(),
             Rest::Broken(error) => return Some(error),
-            Rest::Upload(_) | Rest::Nothing => {}
+            Rest::Upload(_) | Rest::Chunks(_) | Rest::Nothing => {}
         }
         None
     }
@@ -128,7 +143,7 @@ impl Body {
     fn incoming(&self) -> Option<&Incoming> {
         match &self.rest {
             Rest::Upload(Upload { incoming, .. }) | Rest::Download(Download { incoming, .. }) => Some(incoming),
-            Rest::Nothing | Rest::Broken(_) => None,
+            Rest::Nothing | Rest::Chunks(_) | Rest::Broken(_) => None,
         }
     }
 }
@@ -144,7 +159,7 @@ impl Upload {
                 Poll::Ready(_) => Some(0),
             });
         }
-        frame
+        frame.map_err(io::Error::other)
     }
 }
 
@@ -156,7 +171,7 @@ impl From<Bytes> for Body {
 
 impl hyper::body::Body for Body {
     type Data = Bytes;
-    type Error = hyper::Error;
+    type Error = io::Error;
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Polled {
         if self.buffered.is_empty() {

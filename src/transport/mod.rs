@@ -5,6 +5,7 @@ mod buffer;
 mod download;
 mod headers;
 mod progress;
+mod recorder;
 mod socket;
 
 pub use self::{
@@ -13,5 +14,6 @@ pub use self::{
     download::from_backend,
     headers::{KEEP_ALIVE, has_token, strip_hop_by_hop, tokens},
     progress::UploadProgress,
+    recorder::Recorder,
     socket::{Socket, Stream},
 };

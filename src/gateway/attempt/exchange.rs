@@ -1,24 +1,31 @@
-//! A claimed operation at the backend: connected, sent, classified, and perhaps retried.
+//! An attempt's exchange with the backend: connected, sent, classified, and perhaps retried.
 
-use std::{sync::Arc, time::SystemTime};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use bytes::Bytes;
 use http::{
     HeaderValue, Request, Response,
-    header::{CONTENT_LENGTH, RETRY_AFTER},
+    header::{CONTENT_LENGTH, RETRY_AFTER, TRAILER},
     response::Parts,
 };
 use hyper::body::Body as _;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Gateway, active_config::RouteState, replay::stored_answer, retry::pause_before_retry, state::is_heavy};
+use super::{
+    AttemptResult,
+    streaming::{StreamingAttempt, client_answer},
+};
 use crate::{
-    config::{Reading, Route},
+    config::Reading,
+    gateway::{Gateway, active_config::RouteState, retry::pause_before_retry, state::is_heavy},
     ledger::Claim,
-    operation::{Id, Outcome, Reason},
+    operation::{Id, Reason},
     resilience::retry_after,
-    rules::{Classification, Classifier, MAX_PROXY_PAGE},
-    transport::{Body, BodyBuffer, BufferError, BufferPolicy},
+    rules::{Classification, Classifier, MAX_PROXY_PAGE, is_event_stream},
+    transport::{Body, BodyBuffer, BufferError, BufferPolicy, Recorder},
     upstream::{Delivery, NotConnected, PendingAnswer, Upstream, UpstreamPermit},
 };
 
@@ -31,6 +38,8 @@ pub struct Attempt {
     request: Option<Request<Body>>,
     /// The end of the route's `timeout`.
     deadline: Instant,
+    /// The client has been told of the timeout.
+    is_late: bool,
     /// If a retry is never sent, the try before it is what counts.
     last_sent: Option<Box<AttemptResult>>,
 }
@@ -39,20 +48,8 @@ pub enum AttemptProgress {
     Finished(AttemptResult),
     /// The deadline has passed, and the route's `grace` has begun.
     Overdue(Box<LateAttempt>),
-}
-
-#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
-pub enum AttemptResult {
-    Answered {
-        answer: Response<Body>,
-        body: Result<Bytes, BufferError>,
-        classification: Classification,
-    },
-    /// Sent, or perhaps sent, with no answer.
-    NoAnswer(Reason),
-    Unreachable,
-    /// The gateway itself held it back.
-    Withheld(Reason),
+    /// The answer is an event stream, which its client can begin to read.
+    Streaming(Response<Body>, Box<StreamingAttempt>),
 }
 
 pub struct LateAttempt {
@@ -79,8 +76,12 @@ enum InFlight {
 /// Why the wait for the backend ended.
 enum Received {
     Body(Result<Bytes, BufferError>),
+    /// The head of an answer that its client reads as it comes.
+    Stream(Box<Response<Body>>),
     Nothing(Reason),
-    NotSent { stale: bool },
+    NotSent {
+        stale: bool,
+    },
 }
 
 impl Attempt {
@@ -93,7 +94,7 @@ impl Attempt {
         deadline: Instant,
     ) -> Attempt {
         let (gateway, route, upstream) = (gateway.clone(), route.clone(), upstream.clone());
-        Attempt { gateway, route, upstream, permit, request: Some(request), deadline, last_sent: None }
+        Attempt { gateway, route, upstream, permit, request: Some(request), deadline, is_late: false, last_sent: None }
     }
 
     pub async fn run(mut self, claim: &mut Claim) -> AttemptProgress {
@@ -103,9 +104,14 @@ impl Attempt {
             let result = match self.send(claim).await {
                 Ok(mut exchange) => match claim.renewing(self.receive(&mut exchange, self.deadline)).await {
                     Received::NotSent { stale: true } => continue,
+                    Received::Stream(answer) => {
+                        claim.count_sent();
+                        return self.begin_stream(*answer);
+                    }
                     Received::Nothing(Reason::UpstreamTimeout) if !self.route.settings.grace.is_zero() => {
                         self.permit.report(false);
                         self.permit.go_late();
+                        self.is_late = true;
                         return AttemptProgress::Overdue(Box::new(LateAttempt { attempt: self, exchange }));
                     }
                     received => self.result_of(exchange, received, claim).await,
@@ -126,6 +132,7 @@ impl Attempt {
         let Some(request) = &mut self.request else { return };
         let length = request.body().size_hint().lower();
         let headers = request.headers_mut();
+        headers.remove(TRAILER);
         headers.entry(CONTENT_LENGTH).or_insert_with(|| length.into());
         if let Some(name) = self.route.settings.forward_key.as_ref().filter(|_| !self.route.observes())
             && !headers.contains_key(name)
@@ -174,9 +181,22 @@ impl Attempt {
                 InFlight::ReadingBody { body, buffer, .. } => return Received::Body(buffer.fill(body).await),
             };
             match delivery {
-                Delivery::Answered(answer) if !answer.status().is_informational() => {
+                Delivery::Answered(mut answer) if !answer.status().is_informational() => {
                     self.upstream.latency.record(sent_at.elapsed());
-                    *exchange = self.begin_body(answer);
+                    // A record has no place for trailers, and the first answer must be like its replays.
+                    answer.headers_mut().remove(TRAILER);
+                    let (head, body) = answer.into_parts();
+                    let classification = self.classify_by_head(&head);
+                    let is_completed = classification.is_some_and(|it| it.reading == Reading::Kept);
+                    if is_completed && is_event_stream(&head.headers) && !body.is_end_stream() && !self.is_late {
+                        return Received::Stream(Box::new(Response::from_parts(head, body)));
+                    }
+                    // However small `max_response` is, another proxy's error page must be read.
+                    let at_least = if head.status.is_server_error() { MAX_PROXY_PAGE } else { 0 };
+                    let limit = self.route.settings.max_response.max(at_least);
+                    let policy = BufferPolicy::Answer { wait_for_space: self.wait_for_space() };
+                    let buffer = BodyBuffer::new(limit, &self.gateway.buffers, policy);
+                    *exchange = InFlight::ReadingBody { head, body, buffer, classification };
                 }
                 Delivery::Answered(_) => return Received::Nothing(Reason::UpstreamNoAnswer),
                 Delivery::NoAnswer(error) => {
@@ -191,22 +211,25 @@ impl Attempt {
         }
     }
 
-    fn begin_body(&mut self, answer: Response<Body>) -> InFlight {
-        let (route, (head, body)) = (&self.route.settings, answer.into_parts());
-        let classifier = Classifier { route, upstream: &self.upstream.settings };
-        let classification = (!classifier.needs_body(&head)).then(|| classifier.by_head(&head));
-        classification.inspect(|it| self.permit.report(!it.is_breaker_failure));
-        // However small `max_response` is, another proxy's error page must be read.
-        let limit = route.max_response.max(if head.status.is_server_error() { MAX_PROXY_PAGE } else { 0 });
-        // An answer that is in time must stay so, even if it cannot then be kept.
-        let time_left = self.deadline.checked_duration_since(Instant::now());
-        let policy = BufferPolicy::Answer { wait_for_space: time_left.map_or(*route.grace, |left| left / 2) };
-        InFlight::ReadingBody {
-            head,
-            body,
-            buffer: BodyBuffer::new(limit, &self.gateway.buffers, policy),
-            classification,
-        }
+    /// `None` if the body could change the answer's meaning.
+    fn classify_by_head(&mut self, head: &Parts) -> Option<Classification> {
+        let classifier = Classifier { route: &self.route.settings, upstream: &self.upstream.settings };
+        let classification = (!classifier.needs_body(head)).then(|| classifier.by_head(head));
+        classification.inspect(|it| self.permit.report(!it.is_breaker_failure))
+    }
+
+    /// An answer that is in time must stay so, even if it cannot then be kept.
+    fn wait_for_space(&self) -> Duration {
+        self.deadline.checked_duration_since(Instant::now()).map_or(*self.route.settings.grace, |left| left / 2)
+    }
+
+    fn begin_stream(self, answer: Response<Body>) -> AttemptProgress {
+        let (wait_for_space, (head, body)) = (self.wait_for_space(), answer.into_parts());
+        let Attempt { gateway, route, permit, deadline, .. } = self;
+        let (recorder, playback) = Recorder::new(body, *route.settings.max_response, &gateway.buffers, wait_for_space);
+        let (stop, status, headers) = (gateway.stop.clone(), head.status.as_u16(), head.headers.clone());
+        let streaming = StreamingAttempt { route, permit, stop, deadline, status, headers, recorder };
+        AttemptProgress::Streaming(client_answer(head, playback), Box::new(streaming))
     }
 
     async fn result_of(&mut self, exchange: InFlight, received: Received, claim: &mut Claim) -> AttemptResult {
@@ -279,30 +302,5 @@ impl LateAttempt {
         let result = attempt.result_of(exchange, received, &mut claim).await;
         let outcome = attempt.finish(result).outcome(&route.settings);
         claim.settle(outcome).await;
-    }
-}
-
-impl AttemptResult {
-    fn was_sent(&self) -> bool {
-        matches!(self, AttemptResult::Answered { .. } | AttemptResult::NoAnswer(_))
-    }
-
-    pub fn outcome(&self, route: &Route) -> Outcome {
-        let (answer, body, classification) = match self {
-            AttemptResult::Answered { answer, body, classification } => (answer, body, classification),
-            AttemptResult::NoAnswer(reason) => return Outcome::Uncertain { reason: *reason, status: None },
-            AttemptResult::Unreachable => return Outcome::NotSent,
-            AttemptResult::Withheld(reason) => return Outcome::Refused(*reason),
-        };
-        let status = answer.status().as_u16();
-        match classification.reading {
-            Reading::Kept => {
-                let body = body.clone().ok().filter(|body| body.len() <= *route.max_response);
-                let answer = body.map(|body| stored_answer(answer.headers(), body, route));
-                Outcome::Completed { status, answer }
-            }
-            Reading::Uncertain => Outcome::Uncertain { reason: Reason::UncertainStatus, status: Some(status) },
-            Reading::Failed => Outcome::Failed { status, counts_as_retry: classification.counts_as_retry },
-        }
     }
 }

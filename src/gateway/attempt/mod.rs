@@ -1,0 +1,10 @@
+//! A claimed operation at the backend, from its first connection to its outcome.
+
+mod exchange;
+mod result;
+mod streaming;
+
+pub use self::{
+    exchange::{Attempt, AttemptProgress},
+    result::AttemptResult,
+};

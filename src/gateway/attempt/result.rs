@@ -1,0 +1,51 @@
+//! How one try ended, and what that means for its operation.
+
+use bytes::Bytes;
+use http::Response;
+
+use crate::{
+    config::{Reading, Route},
+    gateway::replay::stored_answer,
+    operation::{Outcome, Reason},
+    rules::Classification,
+    transport::{Body, BufferError},
+};
+
+#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
+pub enum AttemptResult {
+    Answered {
+        answer: Response<Body>,
+        body: Result<Bytes, BufferError>,
+        classification: Classification,
+    },
+    /// Sent, or perhaps sent, with no answer.
+    NoAnswer(Reason),
+    Unreachable,
+    /// The gateway itself held it back.
+    Withheld(Reason),
+}
+
+impl AttemptResult {
+    pub(super) fn was_sent(&self) -> bool {
+        matches!(self, AttemptResult::Answered { .. } | AttemptResult::NoAnswer(_))
+    }
+
+    pub fn outcome(&self, route: &Route) -> Outcome {
+        let (answer, body, classification) = match self {
+            AttemptResult::Answered { answer, body, classification } => (answer, body, classification),
+            AttemptResult::NoAnswer(reason) => return Outcome::Uncertain { reason: *reason, status: None },
+            AttemptResult::Unreachable => return Outcome::NotSent,
+            AttemptResult::Withheld(reason) => return Outcome::Refused(*reason),
+        };
+        let status = answer.status().as_u16();
+        match classification.reading {
+            Reading::Kept => {
+                let body = body.clone().ok().filter(|body| body.len() <= *route.max_response);
+                let answer = body.map(|body| stored_answer(answer.headers(), body, route));
+                Outcome::Completed { status, answer }
+            }
+            Reading::Uncertain => Outcome::Uncertain { reason: Reason::UncertainStatus, status: Some(status) },
+            Reading::Failed => Outcome::Failed { status, counts_as_retry: classification.counts_as_retry },
+        }
+    }
+}
