@@ -41,6 +41,7 @@ pub(super) fn check(
 
     let shares_a_port = settings.listen == settings.admin.listen && settings.listen.port() != 0;
     top.depending_on(&["listen"]).require(!shares_a_port, "admin.listen", "must differ from `listen`");
+    check_listeners(&settings, &top);
     top.positive("defaults.timeout", settings.defaults.timeout);
     check_limits(&settings.limits, &top.child("limits"));
     load_postgres_tls(&mut settings, &top, folder, environment);
@@ -58,6 +59,12 @@ pub(super) fn check(
 
     let (errors, warnings) = (diagnostics.errors.into_inner(), diagnostics.warnings.into_inner().into_vec());
     if errors.is_empty() { Ok(Config { settings, router, tls, warnings }) } else { Err(errors) }
+}
+
+fn check_listeners(settings: &Settings, top: &Section) {
+    if settings.trusted_proxies.iter().flatten().any(|network| network.prefix_len() == 0) {
+        top.warn("trusted_proxies", "includes every address, so any client can claim to be any other");
+    }
 }
 
 fn check_limits(limits: &Limits, section: &Section) {

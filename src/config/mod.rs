@@ -9,6 +9,7 @@ mod encryption;
 mod environment;
 mod error;
 mod mysql_url;
+mod network;
 mod pattern;
 mod postgres_tls;
 mod postgres_url;
@@ -42,6 +43,7 @@ pub use self::{
     condition::{AnswerClass, Condition, ConditionLine, Rule, ValueTest},
     error::{ConfigError, ConfigErrors},
     mysql_url::MySqlUrl,
+    network::{Network, is_within},
     postgres_url::PostgresUrl,
     reconcile::{DatabaseUrl, OAuthClient, ProbeClass, ProbeReplay, Reconcile},
     route::{ErrorProtocol, Lookup, Mode, OnStoreError, OnUnknown, OnWaitFailed, Reading, Retry, Route},

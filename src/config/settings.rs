@@ -10,6 +10,7 @@ use smart_default::SmartDefault;
 use super::{
     CacheUrl, HttpUrl, Route, StoreUrl,
     encryption::EncryptionKey,
+    network::Network,
     tls::Tls,
     tracing::TracingSettings,
     upstream::UpstreamSettings,
@@ -25,6 +26,8 @@ pub struct Settings {
     pub listen: Address,
     /// Serves clients over TLS.
     pub tls: Option<Tls>,
+    /// The addresses or networks of proxies whose `X-Forwarded-For` is believed. Set, anyone else's is replaced.
+    pub trusted_proxies: Option<Vec<Network>>,
     /// The listener for health checks, metrics, the admin API and the console.
     pub admin: AdminSettings,
     /// The log, which goes to stderr.

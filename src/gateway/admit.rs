@@ -32,7 +32,7 @@ pub fn requester(request: &ClientRequest, account: Option<Digest>) -> Requester 
     if account.is_some() {
         account.hash(&mut caller);
     } else if !((add(AUTHORIZATION) | add(HeaderName::from_static("x-api-key"))) || add(COOKIE)) {
-        request.peer.address.hash(&mut caller);
+        request.client.hash(&mut caller);
     }
     Requester { caller: caller.finish(), path: HASHER.hash_one(&request.path) }
 }

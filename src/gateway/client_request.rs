@@ -10,28 +10,19 @@ use http::{
 };
 use hyper::body::Body as _;
 
-use super::{code::Code, problem::Problem};
+use super::{
+    code::Code,
+    forwarded::{FORWARDED_FOR, Peer},
+    problem::Problem,
+};
 use crate::{
+    config::Network,
     request::normalize,
     transport::{Body, has_token, strip_hop_by_hop, tokens},
 };
 
-const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
-
-/// The other end of a client's connection.
-pub struct Peer {
-    pub(super) address: HeaderValue,
-    uses_tls: bool,
-}
-
-impl Peer {
-    pub fn new(address: IpAddr, uses_tls: bool) -> Arc<Peer> {
-        let address = address.to_canonical().to_string().try_into().unwrap_or(HeaderValue::from_static("unknown"));
-        Arc::new(Peer { address, uses_tls })
-    }
-}
 
 pub struct ClientRequest {
     /// Hop-by-hop headers are already gone, so the gateway judges only what the backend will see.
@@ -41,15 +32,18 @@ pub struct ClientRequest {
     pub path: String,
     /// The protocol that the client asks to switch to.
     pub upgrade: Option<HeaderValue>,
-    pub peer: Arc<Peer>,
+    /// Read through trusted proxies.
+    pub client: IpAddr,
+    peer: Arc<Peer>,
     has_foreign_coding: bool,
     lacks_host: bool,
 }
 
 impl ClientRequest {
-    pub fn new(request: Request<Body>, peer: Arc<Peer>) -> ClientRequest {
+    pub fn new(request: Request<Body>, peer: Arc<Peer>, trusted_proxies: Option<&[Network]>) -> ClientRequest {
         let (mut head, body) = request.into_parts();
         let headers = &mut head.headers;
+        let client = peer.resolve_client(headers, trusted_proxies);
         // After a switch to HTTP/2, requests would reach the backend unseen.
         let switches = |headers: &_| has_token(headers, &CONNECTION, "upgrade") && !has_token(headers, &UPGRADE, "h2c");
         let upgrade = headers.get(UPGRADE).filter(|_| switches(headers)).cloned();
@@ -63,7 +57,7 @@ impl ClientRequest {
             headers.insert(HOST, host);
         }
         let path = normalize(head.uri.path()).into_owned();
-        ClientRequest { head, body, path, upgrade, peer, has_foreign_coding, lacks_host }
+        ClientRequest { head, body, path, upgrade, client, peer, has_foreign_coding, lacks_host }
     }
 
     /// Refuses what the gateway and the backend could read differently.
@@ -93,7 +87,7 @@ impl ClientRequest {
         let headers = &mut head.headers;
         let client_host = headers.get(HOST).cloned();
         headers.remove(EXPECT);
-        join(headers, FORWARDED_FOR, b", ", Some(peer.address.clone()));
+        join(headers, FORWARDED_FOR, b", ", Some(peer.header.clone()));
         headers.entry(FORWARDED_PROTO).or_insert(HeaderValue::from_static(if peer.uses_tls {
             "https"
         } else {

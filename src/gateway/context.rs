@@ -1,6 +1,6 @@
 //! What is known about one request as it is served, and the count and log line that it leaves when it ends.
 
-use std::sync::Arc;
+use std::{net::IpAddr, sync::Arc};
 
 use http::{HeaderMap, HeaderValue};
 use metrics::counter;
@@ -25,6 +25,8 @@ pub struct RequestContext {
     /// A request keeps the settings that it began with.
     pub config: Arc<ActiveConfig>,
     pub route: Arc<RouteState>,
+    /// The client's address, read through trusted proxies.
+    pub client: IpAddr,
     pub error_format: ErrorFormat,
     pub began: Instant,
     pub result: RequestResult,
@@ -38,11 +40,17 @@ pub struct RequestContext {
 }
 
 impl RequestContext {
-    pub fn new(gateway: Arc<Gateway>, config: Arc<ActiveConfig>, route: Arc<RouteState>) -> RequestContext {
+    pub fn new(
+        gateway: Arc<Gateway>,
+        config: Arc<ActiveConfig>,
+        route: Arc<RouteState>,
+        client: IpAddr,
+    ) -> RequestContext {
         RequestContext {
             gateway,
             config,
             route,
+            client,
             error_format: ErrorFormat::Problem,
             began: Instant::now(),
             result: RequestResult::Served(Served::Passed),
@@ -85,6 +93,7 @@ impl Drop for RequestContext {
             result = self.result.name(),
             status = self.status,
             ms = elapsed.as_millis() as u64,
+            client = %self.client,
             request_id = loggable(request_id),
             traceparent = loggable(traceparent),
             "request"

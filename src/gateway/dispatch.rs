@@ -23,9 +23,10 @@ use super::{
 use crate::{config::ErrorProtocol, content::Content, resilience::boxed, transport::Body};
 
 pub async fn handle(gateway: Arc<Gateway>, request: Request<Body>, peer: Arc<Peer>) -> Response<Body> {
-    let (config, mut request) = (gateway.config(), Box::new(ClientRequest::new(request, peer)));
+    let config = gateway.config();
+    let mut request = Box::new(ClientRequest::new(request, peer, config.settings.trusted_proxies.as_deref()));
     let route = config.route_for(&request.head.method, request.host(), &request.path).clone();
-    let mut context = RequestContext::new(gateway, config, route);
+    let mut context = RequestContext::new(gateway, config, route, request.client);
     let origin = cors::allowed_origin(&context.config, &request.head);
     if let Some(preflight) = origin.as_ref().and_then(|origin| origin.preflight(&context.config, &request)) {
         return preflight;

@@ -8,6 +8,7 @@ use http::{
     header::{CACHE_CONTROL, CONTENT_TYPE},
     request::Parts,
 };
+use sha2::{Digest as _, Sha256};
 use tokio::time::Instant;
 
 use super::{
@@ -114,7 +115,7 @@ async fn find(
     };
     check_allowed(kind, route, &caller)?;
     let (rate, now) = (context.config.settings.limits.lookups_per_second, Instant::now());
-    if !context.gateway.lookups.lock().allow(caller, rate, now.into_std()) {
+    if !context.gateway.lookups.lock().allow(limited_as(caller, context), rate, now.into_std()) {
         return Err(Code::LookupLimited.into());
     }
 
@@ -134,6 +135,15 @@ async fn find(
         return Err(Code::NoRecord.into());
     }
     Ok((id, record))
+}
+
+/// Callers with no credentials share one allowance, unless the settings say how to learn their addresses.
+fn limited_as(mut caller: Caller, context: &RequestContext) -> Caller {
+    let settings = &context.config.settings;
+    if !caller.has_credentials && settings.trusted_proxies.is_some() {
+        caller.account = Some(Sha256::digest(context.client.to_string()).into());
+    }
+    caller
 }
 
 fn check_allowed(kind: LookupKind, route: &Route, caller: &Caller) -> Result<(), Problem> {

@@ -12,6 +12,7 @@ mod cors;
 mod dispatch;
 mod error_format;
 mod error_page;
+mod forwarded;
 mod identify;
 mod lookup;
 mod lookup_url;
@@ -27,6 +28,4 @@ mod signature;
 mod state;
 mod unrouted;
 
-pub use self::{
-    active_config::ActiveConfig, client_request::Peer, dispatch::handle, replay::stored_answer, state::Gateway,
-};
+pub use self::{active_config::ActiveConfig, dispatch::handle, forwarded::Peer, replay::stored_answer, state::Gateway};

@@ -158,6 +158,16 @@ impl Gateway {
     pub fn wait_for_log(&self, text: &str) {
         eventually(|| self.log().contains(text));
     }
+
+    /// The `client` in the first line about this key. The log must be JSON.
+    #[track_caller]
+    pub fn logged_client(&self, key: &str) -> String {
+        eventually(|| {
+            let log = self.log();
+            let mut lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+            Some(lines.find(|line| line["key"] == key)?["client"].as_str()?.to_owned())
+        })
+    }
 }
 
 /// As a client.
