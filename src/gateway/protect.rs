@@ -16,6 +16,7 @@ use super::{
     problem::Problem,
     replay::{answer_for_duplicate, replay},
     signature::check_signature,
+    spans::{request_span, store_span},
 };
 use crate::{
     config::{OnStoreError, OnUnknown, OnWaitFailed, Route},
@@ -36,6 +37,7 @@ pub async fn protect(context: &mut RequestContext, request: &mut ClientRequest) 
     let (gateway, route) = (context.gateway.clone(), context.route.clone());
     let upstream = route.upstream.as_ref().ok_or(Code::NoRoute)?;
     context.log_at_end(&request.head.headers);
+    context.span = request_span(request, context.client, &route.settings);
 
     // A forged webhook must neither take a key nor see an answer.
     if route.settings.signature.is_some() {
@@ -53,7 +55,13 @@ pub async fn protect(context: &mut RequestContext, request: &mut ClientRequest) 
     let (mut claim, caller) = loop {
         let caller = context.admit_caller(requester, true);
         let capacity = context.capacity(upstream, requester);
-        match gateway.ledger.claim(claim_request(&identity, &route, capacity, caller.is_err())).await? {
+        let span = store_span(&context.span, "claim", &gateway);
+        let claimed = gateway.ledger.claim(claim_request(&identity, &route, capacity, caller.is_err())).await;
+        if claimed.is_err() {
+ span.fail("store_unavailable");
+}
+        span.end();
+        match claimed? {
             ClaimResult::Won(claim) => break (claim, caller.ok().flatten()),
             ClaimResult::Limited => return Err(Code::CallerLimited.into()),
             ClaimResult::Barred(bar) => return Err(bar.into()),
@@ -73,6 +81,7 @@ pub async fn protect(context: &mut RequestContext, request: &mut ClientRequest) 
     let permit = match claim.renewing(context.admit(upstream, requester, claim.is_retry(), caller)).await {
         Ok(permit) => permit,
         Err(why) => {
+            let _span = store_span(&context.span, "settle", &gateway);
             let record = claim.settle(Outcome::Refused(why.into())).await;
             return Err(refusal(why, &identity, &record, &route.settings));
         }
@@ -83,10 +92,11 @@ pub async fn protect(context: &mut RequestContext, request: &mut ClientRequest) 
     // Forward it, and classify what comes back.
     request.upgrade = None;
     let deadline = identified_at + *route.settings.timeout;
-    let attempt = Attempt::new(&gateway, &route, upstream, permit, request.take_for_backend(), deadline);
+    let attempt = Attempt::new(context, upstream, permit, request.take_for_backend(), deadline);
     let (answer, record) = match boxed(|| attempt.run(&mut claim)).await {
         // Settle it before the client hears of it.
         AttemptProgress::Finished(result) => {
+            let _span = store_span(&context.span, "settle", &gateway);
             let record = claim.settle(result.outcome(&route.settings)).await;
             (client_answer(result, &route.settings), record)
         }
@@ -147,6 +157,7 @@ async fn wait_for_attempt(
         // It will never be sent, so it need not take up buffer space meanwhile.
         request.body = Body::default();
     }
+    let _span = store_span(&context.span, "wait", gateway);
     let ended = boxed(|| gateway.ledger.wait_while_running(*id, since + route.wait.min(*route.timeout)));
     gateway.stop.run_until_cancelled(ended).await.flatten().unwrap_or(record)
 }

@@ -32,9 +32,9 @@ impl WatchedBody {
 
 impl hyper::body::Body for WatchedBody {
     type Data = Bytes;
-    type Error = hyper::Error;
+    type Error = io::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         let frame = Pin::new(&mut self.body).poll_frame(context);
         self.exchange.set_working(frame.is_pending());
         if let Poll::Ready(Some(Ok(frame))) = &frame {

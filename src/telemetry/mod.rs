@@ -3,7 +3,8 @@
 mod causes;
 pub mod log;
 pub mod metric;
+mod span;
 mod stderr;
 mod throttle;
 
-pub use self::{causes::causes, throttle::Throttle};
+pub use self::{causes::causes, span::{Span, install_tracer}, throttle::Throttle};

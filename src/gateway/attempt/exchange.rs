@@ -12,6 +12,7 @@ use http::{
     response::Parts,
 };
 use hyper::body::Body as _;
+use opentelemetry::trace::SpanKind;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{
@@ -20,11 +21,12 @@ use super::{
 };
 use crate::{
     config::Reading,
-    gateway::{Gateway, active_config::RouteState, retry::pause_before_retry, state::is_heavy},
+    gateway::{Gateway, active_config::RouteState, context::RequestContext, retry::pause_before_retry, spans::{attempt_span, record_server, record_status, store_span}, state::is_heavy},
     ledger::Claim,
     operation::{Id, Reason},
     resilience::retry_after,
     rules::{Classification, Classifier, MAX_PROXY_PAGE, is_event_stream},
+    telemetry::Span,
     transport::{Body, BodyBuffer, BufferError, BufferPolicy, Recorder},
     upstream::{Delivery, NotConnected, PendingAnswer, Upstream, UpstreamPermit},
 };
@@ -38,6 +40,9 @@ pub struct Attempt {
     request: Option<Request<Body>>,
     /// The end of the route's `timeout`.
     deadline: Instant,
+    /// The request's span, and under it the current try's.
+    request_span: Span,
+    span: Span,
     /// The client has been told of the timeout.
     is_late: bool,
     /// If a retry is never sent, the try before it is what counts.
@@ -86,21 +91,20 @@ enum Received {
 
 impl Attempt {
     pub fn new(
-        gateway: &Arc<Gateway>,
-        route: &Arc<RouteState>,
+        context: &RequestContext,
         upstream: &Arc<Upstream>,
         permit: UpstreamPermit,
         request: Request<Body>,
         deadline: Instant,
     ) -> Attempt {
-        let (gateway, route, upstream) = (gateway.clone(), route.clone(), upstream.clone());
-        Attempt { gateway, route, upstream, permit, request: Some(request), deadline, is_late: false, last_sent: None }
+        Attempt { gateway: context.gateway.clone(), route: context.route.clone(), upstream: upstream.clone(), permit, request: Some(request), deadline, request_span: context.span.clone(), span: Span::default(), is_late: false, last_sent: None }
     }
 
     pub async fn run(mut self, claim: &mut Claim) -> AttemptProgress {
         self.add_headers(claim.id);
         let mut tries = 0;
         loop {
+            self.span = self.request.as_ref().map(|it| attempt_span(&self.request_span, it, tries)).unwrap_or_default();
             let result = match self.send(claim).await {
                 Ok(mut exchange) => match claim.renewing(self.receive(&mut exchange, self.deadline)).await {
                     Received::NotSent { stale: true } => continue,
@@ -118,6 +122,7 @@ impl Attempt {
                 },
                 Err(unsent) => unsent,
             };
+            result.end_span(&self.span);
             tries += 1;
             if self.request.is_none() || !self.prepare_retry(&result, tries, claim).await {
                 return AttemptProgress::Finished(self.finish(result));
@@ -155,7 +160,9 @@ impl Attempt {
         let sent_at = Instant::now();
         let is_wanted = sent_at < self.deadline && !self.gateway.stop.is_cancelled();
         let request = self.request.take_if(|_| is_wanted).ok_or(AttemptResult::Withheld(Reason::Overloaded))?;
-        let (head, body) = request.into_parts();
+        record_server(&self.span, connection.origin(), &request);
+        let (mut head, body) = request.into_parts();
+        self.span.pass_on(&mut head.headers);
         if self.route.settings.retry.covers_sent() {
             self.request = Some(Request::from_parts(head.clone(), body.copy()));
         }
@@ -183,6 +190,7 @@ impl Attempt {
             match delivery {
                 Delivery::Answered(mut answer) if !answer.status().is_informational() => {
                     self.upstream.latency.record(sent_at.elapsed());
+                    record_status(&self.span, SpanKind::Client, answer.status());
                     // A record has no place for trailers, and the first answer must be like its replays.
                     answer.headers_mut().remove(TRAILER);
                     let (head, body) = answer.into_parts();
@@ -225,10 +233,10 @@ impl Attempt {
 
     fn begin_stream(self, answer: Response<Body>) -> AttemptProgress {
         let (wait_for_space, (head, body)) = (self.wait_for_space(), answer.into_parts());
-        let Attempt { gateway, route, permit, deadline, .. } = self;
+        let Attempt { gateway, route, permit, deadline, request_span, span, .. } = self;
         let (recorder, playback) = Recorder::new(body, *route.settings.max_response, &gateway.buffers, wait_for_space);
-        let (stop, status, headers) = (gateway.stop.clone(), head.status.as_u16(), head.headers.clone());
-        let streaming = StreamingAttempt { route, permit, stop, deadline, status, headers, recorder };
+        let (status, headers) = (head.status.as_u16(), head.headers.clone());
+        let streaming = StreamingAttempt { gateway, route, permit, deadline, request_span, span, status, headers, recorder };
         AttemptProgress::Streaming(client_answer(head, playback), Box::new(streaming))
     }
 
@@ -300,6 +308,8 @@ impl LateAttempt {
         let route = attempt.route.clone();
         let received = claim.renewing(attempt.receive(&mut exchange, attempt.deadline + *route.settings.grace)).await;
         let result = attempt.result_of(exchange, received, &mut claim).await;
+        result.end_span(&attempt.span);
+        let _span = store_span(&attempt.request_span, "settle", &attempt.gateway);
         let outcome = attempt.finish(result).outcome(&route.settings);
         claim.settle(outcome).await;
     }

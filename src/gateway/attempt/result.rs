@@ -8,6 +8,7 @@ use crate::{
     gateway::replay::stored_answer,
     operation::{Outcome, Reason},
     rules::Classification,
+    telemetry::Span,
     transport::{Body, BufferError},
 };
 
@@ -28,6 +29,18 @@ pub enum AttemptResult {
 impl AttemptResult {
     pub(super) fn was_sent(&self) -> bool {
         matches!(self, AttemptResult::Answered { .. } | AttemptResult::NoAnswer(_))
+    }
+
+    pub(super) fn end_span(&self, span: &Span) {
+        match self {
+            AttemptResult::Answered { body: Err(BufferError::CutOff), .. } => span.fail("answer_cut_off"),
+            AttemptResult::Answered { .. } => {}
+            AttemptResult::NoAnswer(Reason::UpstreamTimeout) => span.fail("upstream_timeout"),
+            AttemptResult::NoAnswer(_) => span.fail("upstream_no_answer"),
+            AttemptResult::Unreachable => span.fail("upstream_unreachable"),
+            AttemptResult::Withheld(_) => span.fail("not_sent"),
+        }
+        span.end();
     }
 
     pub fn outcome(&self, route: &Route) -> Outcome {
