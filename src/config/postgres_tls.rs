@@ -7,9 +7,8 @@ use tokio_postgres::config::SslMode;
 
 use super::{
     environment::Environment,
-    tls::{certificates, client_tls},
+    tls::{certificates, client_tls, client_tls_for_any_name},
     values::File,
-    verifier::{CertificateCheck, checking},
 };
 
 #[derive(Clone, PartialEq)]
@@ -93,12 +92,10 @@ impl PostgresTls {
         let must_verify = matches!(self.mode, Some(LibpqMode::VerifyCa | LibpqMode::VerifyFull));
         match (&self.root, ca_file.filter(|_| self.is_requested())) {
             (Some(RootSource::File(file)), _) if self.mode != Some(LibpqMode::VerifyFull) => {
-                checking(CertificateCheck::Authority(file))
+                client_tls_for_any_name(Some(file))
             }
-            (Some(RootSource::File(file)), _) | (None, Some(file)) => {
-                checking(CertificateCheck::AuthorityAndName(file))
-            }
-            (None, None) if !must_verify && !self.is_mode_alone_in_url => checking(CertificateCheck::Nothing),
+            (Some(RootSource::File(file)), _) | (None, Some(file)) => client_tls(Some(file), None),
+            (None, None) if !must_verify && !self.is_mode_alone_in_url => client_tls_for_any_name(None),
             // Only the name tells one customer of a public authority from another.
             (Some(RootSource::System), _) | (None, None) => client_tls(None, None),
         }

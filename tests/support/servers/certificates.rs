@@ -32,6 +32,11 @@ impl Certificates {
         Certificates::from_requests("cert.pem", &[&format!("{SERVER} -addext basicConstraints=critical,CA:TRUE")])
     }
 
+    /// One that is its own authority, and is not marked as one.
+    pub fn self_signed_leaf() -> Certificates {
+        Certificates::from_requests("cert.pem", &[&format!("{SERVER} -addext basicConstraints=critical,CA:FALSE")])
+    }
+
     fn from_requests(ca_file: &str, requests: &[&str]) -> Certificates {
         let folder = TempDir::new().unwrap();
         // A configuration of our own, since the system's would mark every certificate as an authority.

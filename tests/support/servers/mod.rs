@@ -12,6 +12,7 @@ mod pgbouncer;
 mod postgres;
 mod process;
 mod redis;
+mod tls;
 
 use std::{
     collections::VecDeque,
@@ -32,6 +33,7 @@ pub use self::{
     postgres::Postgres,
     process::{output, program, signal},
     redis::{PERMISSIONS, Redis},
+    tls::TlsServer,
 };
 
 /// The login that the `secured` servers want.
