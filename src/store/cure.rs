@@ -4,6 +4,11 @@ use super::StoreError;
 
 /// Words in an error, and the cure. The first that matches is given.
 const CURES: &[(&[&str], &str)] = &[
+    // TLS, which the errors of a sentinel or a cluster may wrap
+    (
+        &["UnknownIssuer", "CaUsedAsEndEntity", "among the trusted certificates"],
+        "put the server's certificate authority, or its self-signed certificate, in store.ca_file",
+    ),
     // Redis
     (&["OOM command"], "Redis is full: raise maxmemory, or shorten `retention`"),
     (&["read only replica"], "point store.url at the primary, or use redis+sentinel:// to follow it"),

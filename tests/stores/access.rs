@@ -99,6 +99,54 @@ fn mysql_works_over_tls_with_a_password() {
     is_refused(&required, Some(&Certificates::create().ca_file), "certificate");
 }
 
+fn trusts_only_its_self_signed_certificate(url: &str, ca_file: Option<&Path>, replicas: u32) {
+    serves_operations_from_start_to_end(url, json!({"ca_file": ca_file, "replicas": replicas}));
+    is_refused(url, Some(&Certificates::self_signed().ca_file), "certificate");
+    is_refused(url, None, "self-signed certificate, in store.ca_file");
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn redis_may_have_a_self_signed_certificate() {
+    let redis = Redis::self_signed();
+    trusts_only_its_self_signed_certificate(&redis.url(), redis.ca_file(), 0);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn sentinel_may_have_a_self_signed_certificate() {
+    let group = Sentinel::self_signed();
+    trusts_only_its_self_signed_certificate(&group.url(), group.ca_file(), 1);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_cluster_may_have_a_self_signed_certificate() {
+    let cluster = Cluster::self_signed();
+    trusts_only_its_self_signed_certificate(&cluster.url(), cluster.ca_file(), 0);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and redis-server"]
+fn postgres_and_its_cache_may_have_self_signed_certificates() {
+    let (database, cache) = (Postgres::offering_tls(Certificates::self_signed()), Redis::self_signed());
+    trusts_only_its_self_signed_certificate(&database.url(), database.ca_file(), 0);
+
+    let rig = Rig::on(&database.url());
+    rig.write("both.pem", [database.ca_file(), cache.ca_file()].map(|it| std::fs::read(it.unwrap()).unwrap()).concat());
+    let gate = rig.gateway(json!({"store": {"ca_file": "both.pem", "cache": cache.url()}}));
+    eventually(|| gate.post("cached").replayed() && cache.cli(&["dbsize"]) != "0");
+}
+
+#[test]
+#[ignore = "needs MariaDB"]
+fn mysql_may_have_a_self_signed_certificate_that_is_not_marked_as_a_ca() {
+    let database = MySql::with_tls(Certificates::self_signed_leaf());
+    serves_operations_from_start_to_end(&database.url(), json!({"ca_file": database.ca_file()}));
+    let marked = MySql::with_tls(Certificates::self_signed());
+    is_refused(&marked.url(), marked.ca_file(), "basicconstraints=critical,ca:false");
+}
+
 #[test]
 #[ignore = "needs valkey-server"]
 fn valkey_serves_operations_from_start_to_end() {

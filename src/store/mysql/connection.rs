@@ -17,8 +17,18 @@ const MAX_DEADLOCKS: usize = 3;
 pub async fn connect_to_mysql(options: &Opts) -> Result<Conn, String> {
     // The library panics where the server asks for a way to log in that it was built without.
     match AssertUnwindSafe(Conn::new(options.clone())).catch_unwind().await {
-        Ok(connection) => connection.map_err(describe_mysql_error),
+        Ok(connection) => connection.map_err(describe_connect_error),
         Err(_) => Err("the login failed; the user must have caching_sha2_password or mysql_native_password".into()),
+    }
+}
+
+/// The library takes no verifier of ours, so it cannot be made to trust a server's certificate that is marked as a CA.
+fn describe_connect_error(error: Error) -> String {
+    match describe_mysql_error(error) {
+        cause if cause.contains("CaUsedAsEndEntity") => "the server's certificate is marked as a CA, which the MySQL \
+            driver refuses even if it is in store.ca_file: issue it again with basicConstraints=critical,CA:FALSE"
+            .into(),
+        cause => cause,
     }
 }
 

@@ -1,24 +1,22 @@
 //! Opens a multiplexed connection to a single Redis, to the primary that sentinels name, or to a cluster.
 
-use std::time::Duration;
-
 use redis::{
-    AsyncConnectionConfig, Cmd, ErrorKind, RedisResult, Role, Value,
-    aio::{ConnectionLike, MultiplexedConnection},
+    AsyncConnectionConfig, Cmd, ErrorKind, RedisResult, Role, Value, aio::ConnectionLike,
     cluster_async::ClusterConnection,
 };
-use tokio::time::timeout;
 
 use super::{
+    cluster::connect_to_cluster,
     keys::KeyNames,
-    options::{ConnectOptions, NodeAddress, NodeLayout, timed_out},
+    node::{NodeConnection, bounded},
+    options::{ConnectOptions, NodeAddress, NodeLayout},
 };
 use crate::{config::Topology, store::Index};
 
 #[derive(Clone)]
 pub enum RedisConnection {
-    Node(MultiplexedConnection),
-    Cluster(ClusterConnection),
+    Node(NodeConnection),
+    Cluster(ClusterConnection<NodeConnection>),
 }
 
 impl RedisConnection {
@@ -48,7 +46,7 @@ pub async fn connect(options: &ConnectOptions) -> RedisResult<RedisConnection> {
         }
     }
     // A cluster is tried node by node, and a hung node takes a while to give up on.
-    bounded(options.timeout * 4, options.cluster_client()?.get_async_connection()).await.map(RedisConnection::Cluster)
+    bounded(options.timeout * 4, connect_to_cluster(options)).await.map(RedisConnection::Cluster)
 }
 
 /// To the node that the sentinels name, unless it knows that it has been replaced.
@@ -67,7 +65,7 @@ pub async fn connect_to_primary(options: &ConnectOptions, address: &NodeAddress)
 
 async fn open_node(options: &ConnectOptions, address: &NodeAddress) -> RedisResult<RedisConnection> {
     let timeouts = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-    let node = options.client(address)?.get_multiplexed_async_connection_with_config(&timeouts).await?;
+    let node = options.node(address)?.connect(timeouts).await?;
     let mut node = RedisConnection::Node(node);
     // Redis takes a long command from a client that has not logged in for a protocol error, which hides the cause.
     match node.send(&redis::cmd("PING")).await {
@@ -90,8 +88,4 @@ async fn layout_of(node: &mut RedisConnection, options: &ConnectOptions) -> Redi
         Err(error) if error.code() == Some("ERR") => Ok(NodeLayout::Proxied),
         Err(error) => Err(error),
     }
-}
-
-async fn bounded<T>(limit: Duration, work: impl Future<Output = RedisResult<T>>) -> RedisResult<T> {
-    timeout(limit, work).await.unwrap_or_else(|_| Err(timed_out()))
 }

@@ -2,17 +2,20 @@
 //! `redis://` does not say, what was found at the URL.
 
 use std::{
-    io,
-    sync::atomic::{AtomicBool, Ordering::SeqCst},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
     time::Duration,
 };
 
 use redis::{
-    Client, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, ProtocolVersion, RedisConnectionInfo, RedisError,
-    RedisResult, TlsCertificates, cluster::ClusterClient, io::tcp::TcpSettings,
+    ConnectionAddr, IntoConnectionInfo, ProtocolVersion, RedisConnectionInfo, RedisResult, io::tcp::TcpSettings,
 };
+use rustls::ClientConfig;
 
-use crate::config::{self, RedisUrl, Topology};
+use super::node::NodeEndpoint;
+use crate::config::{self, File, RedisUrl, Topology, client_tls};
 
 /// A host and a port.
 pub type NodeAddress = (String, u16);
@@ -21,7 +24,8 @@ pub struct ConnectOptions {
     pub url: RedisUrl,
     pub prefix: String,
     pub sentinel_login: RedisConnectionInfo,
-    ca_file: Option<Vec<u8>>,
+    pub ca_file: Option<File>,
+    tls: Option<Arc<ClientConfig>>,
     pub timeout: Duration,
     is_layout_known: AtomicBool,
     is_sharded: AtomicBool,
@@ -41,11 +45,13 @@ impl ConnectOptions {
     pub fn new(url: &RedisUrl, settings: &config::StoreSettings) -> ConnectOptions {
         let sentinel = settings.sentinel.as_ref();
         let user = sentinel.and_then(|login| login.username.as_deref());
+        let ca_file = settings.ca_file.clone().filter(|_| url.tls);
         ConnectOptions {
             url: url.clone(),
             prefix: settings.prefix.clone(),
             sentinel_login: login(user, sentinel.map(|login| &*login.password)),
-            ca_file: settings.ca_file.as_ref().filter(|_| url.tls).map(|file| file.bytes.clone()),
+            tls: ca_file.as_ref().map(|file| client_tls(Some(file), None)),
+            ca_file,
             timeout: *settings.timeout,
             is_layout_known: (url.topology != Topology::Single).into(),
             is_sharded: (url.topology == Topology::Cluster).into(),
@@ -72,47 +78,21 @@ impl ConnectOptions {
         self.is_cluster.load(SeqCst)
     }
 
-    pub fn client(&self, node: &NodeAddress) -> RedisResult<Client> {
-        self.client_of(self.node(node)?)
+    pub fn node(&self, node: &NodeAddress) -> RedisResult<NodeEndpoint> {
+        self.endpoint(node, self.node_login().set_db(self.url.database.into()))
     }
 
-    pub fn sentinel_client(&self, sentinel: &NodeAddress, login: RedisConnectionInfo) -> RedisResult<Client> {
-        self.client_of(self.endpoint(sentinel, login.set_protocol(ProtocolVersion::RESP3))?)
-    }
-
-    fn client_of(&self, endpoint: ConnectionInfo) -> RedisResult<Client> {
-        match self.certificates() {
-            Some(certificates) => Client::build_with_tls(endpoint, certificates),
-            None => Client::open(endpoint),
-        }
-    }
-
-    pub fn cluster_client(&self) -> RedisResult<ClusterClient> {
-        let nodes: Vec<_> = self.url.nodes.iter().map(|node| self.node(node)).collect::<RedisResult<_>>()?;
-        let builder = ClusterClient::builder(nodes)
-            .tcp_settings(no_delay())
-            .connection_timeout(self.timeout / 2)
-            .response_timeout(self.timeout)
-            .retries(6)
-            // Brief, since a batch that meets a half-moved slot holds up the replays behind it.
-            .min_retry_wait(1)
-            .max_retry_wait(10);
-        match self.certificates() {
-            Some(certificates) => builder.certs(certificates).build(),
-            None => builder.build(),
-        }
+    pub fn sentinel(&self, sentinel: &NodeAddress, login: RedisConnectionInfo) -> RedisResult<NodeEndpoint> {
+        self.endpoint(sentinel, login.set_protocol(ProtocolVersion::RESP3))
     }
 
     pub fn node_login(&self) -> RedisConnectionInfo {
         login(self.url.user.as_deref(), self.url.password.as_deref())
     }
 
-    fn node(&self, node: &NodeAddress) -> RedisResult<ConnectionInfo> {
-        self.endpoint(node, self.node_login().set_db(self.url.database.into()))
-    }
-
-    fn endpoint(&self, address: &NodeAddress, login: RedisConnectionInfo) -> RedisResult<ConnectionInfo> {
-        Ok(self.address(address).into_connection_info()?.set_redis_settings(login).set_tcp_settings(no_delay()))
+    fn endpoint(&self, address: &NodeAddress, login: RedisConnectionInfo) -> RedisResult<NodeEndpoint> {
+        let info = self.address(address).into_connection_info()?.set_redis_settings(login).set_tcp_settings(no_delay());
+        Ok(NodeEndpoint { info, tls: self.tls.clone() })
     }
 
     fn address(&self, (host, port): &NodeAddress) -> ConnectionAddr {
@@ -121,13 +101,9 @@ impl ConnectOptions {
             false => ConnectionAddr::Tcp(host.clone(), *port),
         }
     }
-
-    fn certificates(&self) -> Option<TlsCertificates> {
-        Some(TlsCertificates { client_tls: None, root_cert: Some(self.ca_file.clone()?) })
-    }
 }
 
-fn login(user: Option<&str>, password: Option<&str>) -> RedisConnectionInfo {
+pub fn login(user: Option<&str>, password: Option<&str>) -> RedisConnectionInfo {
     // The documented ACL does not allow `CLIENT SETINFO`.
     let mut login = RedisConnectionInfo::default().set_skip_set_lib_name();
     if let Some(user) = user {
@@ -139,10 +115,6 @@ fn login(user: Option<&str>, password: Option<&str>) -> RedisConnectionInfo {
     login
 }
 
-fn no_delay() -> TcpSettings {
+pub fn no_delay() -> TcpSettings {
     TcpSettings::default().set_nodelay(true)
-}
-
-pub fn timed_out() -> RedisError {
-    io::Error::new(io::ErrorKind::TimedOut, "no connection was made within store.timeout").into()
 }

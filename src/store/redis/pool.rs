@@ -10,12 +10,11 @@ use std::{
 
 use bb8_redis::{
     RedisConnectionManager,
-    bb8::{CustomizeConnection, Pool, PooledConnection},
+    bb8::{ManageConnection, Pool, PooledConnection},
 };
-use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use redis::{
-    ErrorKind, FromRedisValue, Pipeline, RedisError, RedisResult, ServerErrorKind, Value, aio::MultiplexedConnection,
+    AsyncConnectionConfig, ErrorKind, FromRedisValue, Pipeline, RedisError, RedisResult, ServerErrorKind, Value,
 };
 use tokio::time::{Instant, sleep};
 
@@ -23,6 +22,7 @@ use super::{
     connection::RedisConnection,
     errors::{in_doubt, is_closed},
     keys::{KeyNames, SHARDS},
+    node::{NodeConnection, NodeEndpoint, bounded},
     options::NodeAddress,
     scripts::ScriptCall,
     shared::{SharedConnection, is_from_a_replica},
@@ -33,6 +33,8 @@ use crate::store::StoreError;
 const MAX_RETRIES: u32 = 6;
 /// Between tries while a slot is half moved, or the cluster is electing a primary.
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
+/// As long as bb8-redis gives each try.
+const CONNECT_WITHIN: Duration = Duration::from_secs(1);
 
 pub struct PrimaryPools {
     shared: Arc<SharedConnection>,
@@ -45,7 +47,7 @@ pub struct PrimaryPools {
 
 struct NodePool {
     address: NodeAddress,
-    connections: Pool<RedisConnectionManager>,
+    connections: Pool<NodeManager>,
 }
 
 impl PrimaryPools {
@@ -122,7 +124,7 @@ impl PrimaryPools {
     pub async fn query_each(&self, shard: u8, pipeline: &Pipeline) -> Result<Vec<Value>, StoreError> {
         let pool = self.pool_of(shard).await?;
         let mut connection = pool.connections.get().await.map_err(|_| StoreError::timed_out())?;
-        let replies = connection.send_packed_commands(pipeline, 0, pipeline.len()).await;
+        let replies = connection.multiplexed.send_packed_commands(pipeline, 0, pipeline.len()).await;
         replies.map_err(in_doubt).inspect_err(|_| self.discard(&pool))
     }
 
@@ -165,14 +167,15 @@ impl PrimaryPools {
 
     fn create(&self, address: NodeAddress) -> RedisResult<NodePool> {
         let options = &self.shared.options;
-        let manager = RedisConnectionManager::new(options.client(&address)?.get_connection_info().clone())?;
+        let endpoint = options.node(&address)?;
+        let library = RedisConnectionManager::new(endpoint.info.clone())?;
+        let manager = NodeManager { library, endpoint, response_timeout: options.timeout };
         let connections = Pool::builder()
             // As many as there are shards, so that slow ones cannot hold up the rest.
             .max_size(SHARDS.into())
             .test_on_check_out(false)
             // The manager gives each try to connect one second, so the pool goes on trying for this long.
             .connection_timeout(options.timeout)
-            .connection_customizer(Box::new(ResponseTimeout(options.timeout)))
             .build_unchecked(manager);
         Ok(NodePool { address, connections })
     }
@@ -184,23 +187,42 @@ impl PrimaryPools {
 
 /// A node that is importing a slot serves it only to the command that follows `ASKING`.
 async fn send(
-    mut connection: PooledConnection<'_, RedisConnectionManager>,
+    mut connection: PooledConnection<'_, NodeManager>,
     pipeline: &Pipeline,
     is_asking: bool,
 ) -> RedisResult<Value> {
     if is_asking {
         redis::cmd("ASKING").exec_async(&mut *connection).await?;
     }
-    Value::Array(connection.send_packed_commands(pipeline, 0, pipeline.len()).await?).extract_error()
+    Value::Array(connection.multiplexed.send_packed_commands(pipeline, 0, pipeline.len()).await?).extract_error()
 }
 
-/// The manager's connections give up on a response after 500 ms, which `WAIT` may outlast.
-#[derive(Debug)]
-struct ResponseTimeout(Duration);
+/// bb8-redis's manager, except where the gateway makes the TLS connection itself.
+struct NodeManager {
+    library: RedisConnectionManager,
+    endpoint: NodeEndpoint,
+    response_timeout: Duration,
+}
 
-impl CustomizeConnection<MultiplexedConnection, RedisError> for ResponseTimeout {
-    fn on_acquire<'a>(&'a self, connection: &'a mut MultiplexedConnection) -> BoxFuture<'a, RedisResult<()>> {
-        connection.set_response_timeout(self.0);
-        Box::pin(async { Ok(()) })
+impl ManageConnection for NodeManager {
+    type Connection = NodeConnection;
+    type Error = RedisError;
+
+    async fn connect(&self) -> RedisResult<NodeConnection> {
+        let mut connection = match self.endpoint.tls {
+            Some(_) => bounded(CONNECT_WITHIN, self.endpoint.connect(AsyncConnectionConfig::new())).await?,
+            None => self.library.connect().await?.into(),
+        };
+        // By default it gives up on a response after 500 ms, which `WAIT` may outlast.
+        connection.multiplexed.set_response_timeout(self.response_timeout);
+        Ok(connection)
+    }
+
+    async fn is_valid(&self, connection: &mut NodeConnection) -> RedisResult<()> {
+        self.library.is_valid(&mut connection.multiplexed).await
+    }
+
+    fn has_broken(&self, connection: &mut NodeConnection) -> bool {
+        self.library.has_broken(&mut connection.multiplexed)
     }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{
-    PASSWORD, Redis, USER, eventually, free_port,
+    Certificates, PASSWORD, Redis, USER, eventually, free_port,
     redis::{ADMIN_PASSWORD, Flavor},
 };
 
@@ -26,6 +26,10 @@ impl Sentinel {
 
     pub fn secured() -> Sentinel {
         Sentinel::create(&Flavor::secured())
+    }
+
+    pub fn self_signed() -> Sentinel {
+        Sentinel::create(&Flavor::with_tls(Certificates::self_signed()))
     }
 
     fn create(flavor: &Flavor) -> Sentinel {
@@ -104,6 +108,10 @@ impl Cluster {
     /// It has replicas too.
     pub fn secured() -> Cluster {
         Cluster::create(&Flavor::secured(), 6)
+    }
+
+    pub fn self_signed() -> Cluster {
+        Cluster::create(&Flavor::with_tls(Certificates::self_signed()), 3)
     }
 
     fn create(flavor: &Flavor, size: usize) -> Cluster {

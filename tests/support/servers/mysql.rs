@@ -32,7 +32,10 @@ impl MySql {
 
     /// It takes only TLS connections.
     pub fn secured() -> MySql {
-        let certificates = Certificates::create();
+        MySql::with_tls(Certificates::create())
+    }
+
+    pub fn with_tls(certificates: Certificates) -> MySql {
         let [cert, key] = [("cert", &certificates.cert), ("key", &certificates.key)]
             .map(|(name, file)| format!("--ssl-{name}={}", file.display()));
         MySql::create(Some(certificates), &[&cert, &key, "--require-secure-transport=ON"])

@@ -32,7 +32,11 @@ impl Flavor {
     pub const PLAIN: Flavor = Flavor { family: "redis", certificates: None };
 
     pub fn secured() -> Flavor {
-        Flavor { family: "redis", certificates: Some(Certificates::create().into()) }
+        Flavor::with_tls(Certificates::create())
+    }
+
+    pub fn with_tls(certificates: Certificates) -> Flavor {
+        Flavor { family: "redis", certificates: Some(certificates.into()) }
     }
 }
 
@@ -53,6 +57,10 @@ impl Redis {
     /// With TLS, and a user that may do no more than a gateway needs.
     pub fn secured() -> Redis {
         Redis::node(&Flavor::secured(), &[])
+    }
+
+    pub fn self_signed() -> Redis {
+        Redis::node(&Flavor::with_tls(Certificates::self_signed()), &[])
     }
 
     pub(super) fn node(flavor: &Flavor, lines: &[&str]) -> Redis {

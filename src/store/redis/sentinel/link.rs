@@ -3,14 +3,14 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use redis::{
-    AsyncConnectionConfig, ErrorKind, RedisResult,
-    aio::{AsyncPushSender, MultiplexedConnection},
-};
+use redis::{AsyncConnectionConfig, ErrorKind, RedisResult, aio::AsyncPushSender};
 use tokio::time::Instant;
 
 use super::view::SentinelReport;
-use crate::store::redis::options::{ConnectOptions, NodeAddress};
+use crate::store::redis::{
+    node::NodeConnection,
+    options::{ConnectOptions, NodeAddress},
+};
 
 /// A sentinel takes one step on each tick of 50 to 100 ms, and the promotion is its third. The other half of those
 /// 100 ms is left for the write to reach the replica.
@@ -24,7 +24,7 @@ const EVENTS: [&str; 3] = ["+try-failover", "+elected-leader", "+switch-master"]
 type SentinelFields = HashMap<String, String>;
 
 pub struct SentinelLink {
-    connection: MultiplexedConnection,
+    connection: NodeConnection,
     pub has_events: bool,
     /// Its ACL allows `SENTINEL MASTERS`, whose answer can be long, but not `SENTINEL MASTER`.
     must_list_all: bool,
@@ -40,15 +40,13 @@ impl SentinelLink {
     ) -> RedisResult<SentinelLink> {
         let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
         let config = config.set_push_sender(on_event);
-        let connect = async |login| {
-            options.sentinel_client(address, login)?.get_multiplexed_async_connection_with_config(&config).await
-        };
+        let connect = async |login| options.sentinel(address, login)?.connect(config.clone()).await;
         // With no login of its own, it may or may not want the one that the nodes do.
         let mut connection = match connect(options.sentinel_login.clone()).await {
             Err(error) if error.code() == Some("NOAUTH") => connect(options.node_login()).await?,
             connection => connection?,
         };
-        let has_events = allowed(connection.subscribe(&EVENTS).await)?.is_some();
+        let has_events = allowed(connection.multiplexed.subscribe(&EVENTS).await)?.is_some();
         Ok(SentinelLink { connection, has_events, must_list_all: false, best_round_trip: Duration::MAX })
     }
 

@@ -14,7 +14,8 @@ use super::{
 };
 use crate::store::redis::{
     errors::{explain, is_closed},
-    options::{ConnectOptions, timed_out},
+    node::timed_out,
+    options::ConnectOptions,
 };
 
 const ASK_WHILE_IDLE: Duration = Duration::from_secs(1);
