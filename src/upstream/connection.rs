@@ -8,6 +8,7 @@ use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::stream::BackendStream;
 use crate::transport::{Body, KEEP_ALIVE, Stream, tokens};
 
 /// Generous, and the parser lenient, since an answer that is refused leaves its operation unknown.
@@ -32,7 +33,7 @@ impl BackendConnection {
             .allow_obsolete_multiline_headers_in_responses(true)
             .ignore_invalid_headers_in_responses(true)
             .max_buf_size(MAX_HEAD)
-            .handshake(TokioIo::new(stream))
+            .handshake(TokioIo::new(BackendStream::new(stream)))
             .await
             .map_err(io::Error::other)?;
         let task = AbortOnDropHandle::new(tokio::spawn(connection.with_upgrades().map(drop)));

@@ -3,15 +3,17 @@
 use std::{fs, net::TcpStream, sync::Arc};
 
 use rustls::{
-    ClientConfig, ClientConnection, RootCertStore, ServerConfig, ServerConnection, StreamOwned,
-    SupportedProtocolVersion,
+    ClientConfig, ClientConnection, RootCertStore, StreamOwned, SupportedProtocolVersion,
     crypto::aws_lc_rs::default_provider,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    pki_types::{CertificateDer, pem::PemObject},
     version::{TLS12, TLS13},
 };
 use tokio_rustls::TlsConnector;
 
-use crate::support::{servers::Certificates, *};
+use crate::support::{
+    servers::{Certificates, TlsServer},
+    *,
+};
 
 type Secure = Link<StreamOwned<ClientConnection, TcpStream>>;
 
@@ -41,12 +43,9 @@ fn connect(gate: &Gateway, config: ClientConfig) -> std::io::Result<Secure> {
 
 /// An HTTPS backend that writes what `reply` makes of each request, and hangs up with no `close_notify`.
 fn secure_backend(certificates: &Certificates, reply: fn(&Message, Option<&str>) -> Message) -> Listener {
-    let chain = vec![CertificateDer::from_pem_file(&certificates.cert).unwrap()];
-    let key = PrivateKeyDer::from_pem_file(&certificates.key).unwrap();
-    let builder = ServerConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions();
-    let config = Arc::new(builder.unwrap().with_no_client_auth().with_single_cert(chain, key).unwrap());
+    let server = TlsServer::new(certificates);
     Listener::new(move |socket| {
-        let mut link = Link::over(StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), socket));
+        let mut link = Link::over(server.accept(socket));
         if let Ok(request) = link.request() {
             let _ = link.write(reply(&request, link.stream().conn.server_name()).with("Connection", "close").bytes());
         }
@@ -146,9 +145,9 @@ fn a_backend_that_is_not_trusted_is_sent_nothing_until_a_reload_trusts_it() {
 
 #[test]
 #[ignore = "needs openssl"]
-fn an_https_answer_that_may_have_been_truncated_is_not_kept_but_still_counts() {
+fn an_https_answer_may_end_with_its_connection() {
     let (rig, certificates) = (Rig::new(), Certificates::create());
     let backend = secure_backend(&certificates, |_, _| answer(201).without("Content-Length"));
     let gate = rig.gateway(upstream(&backend, &certificates));
-    assert_eq!([gate.post("k").outcome(), gate.post("k").outcome()], ["502 answer_cut_off", "410 answer_unavailable"]);
+    assert_eq!([gate.post("k").outcome(), gate.post("k").outcome()], ["201", "201 replayed"]);
 }
