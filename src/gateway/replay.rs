@@ -1,21 +1,24 @@
 //! What a record means for a request that finds it: the first answer again, or the reason why not.
 
+mod decoding;
+
 use bytes::Bytes;
 use http::{
     HeaderMap, HeaderName, HeaderValue, Response, StatusCode,
-    header::{ACCEPT_ENCODING, CONTENT_LENGTH, SET_COOKIE},
+    header::{CONTENT_LENGTH, ETAG, SET_COOKIE},
     request::Parts,
 };
 
+use self::decoding::{codings_to_undo, decode, reserve};
 use super::{code::Code, context::RequestContext, problem::Problem, state::is_heavy};
 use crate::{
     config::Route,
-    content::{Content, gunzip, is_gzip},
+    content::Content,
     ledger::ReplayError,
     operation::{Answer, Damaged, Id, Intent, KeyStatus, Record, State},
-    resilience::{Reservation, SMALL_BODY, boxed},
+    resilience::{SMALL_BODY, boxed},
     rules::Echo,
-    transport::{Body, tokens},
+    transport::Body,
 };
 
 const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
@@ -108,12 +111,15 @@ pub async fn replay(
     {
         body = reserve(context, edited.len()).await?.attach(edited);
         OF_THE_ENCODING.into_iter().chain(["etag"]).for_each(|name| drop(headers.remove(name)));
-    } else if is_gzip(&headers)
-        && !accepts_gzip(&request.headers)
-        && let Some(decoded) = decode(context, body.clone()).await?
+    } else if let Some(codings) = codings_to_undo(&headers, &request.headers)
+        && let Some(decoded) = boxed(|| decode(context, codings, body.clone())).await?
     {
         body = decoded;
         OF_THE_ENCODING.into_iter().for_each(|name| drop(headers.remove(name)));
+        // A strong tag names the encoded bytes. A weak one names what they say.
+        if headers.get_all(ETAG).iter().any(|tag| !tag.as_bytes().starts_with(b"W/")) {
+            headers.remove(ETAG);
+        }
     }
     let mut replay = Response::new(body.into());
     (*replay.status_mut(), *replay.headers_mut()) = (status, headers);
@@ -133,31 +139,4 @@ async fn edit(
     }
     let (echo, headers, body) = (echo.clone(), headers.clone(), body.clone());
     context.gateway.offload(move || echo.edit_body(&headers, &Content::new(&headers, &body, limit))).await
-}
-
-/// `None` if it is not the gzip that it claims to be, or could never fit in memory.
-async fn decode(context: &RequestContext, body: Bytes) -> Result<Option<Bytes>, Code> {
-    let size = body.last_chunk().map_or(0, |trailer| u32::from_le_bytes(*trailer) as usize);
-    if size <= SMALL_BODY {
-        return Ok(gunzip(&body, size).ok().map(Bytes::from));
-    }
-    if size > *context.config.settings.limits.max_buffered {
-        return Ok(None);
-    }
-    let space = reserve(context, size).await?;
-    context.gateway.offload(move || gunzip(&body, size).ok().map(|decoded| space.attach(decoded))).await
-}
-
-async fn reserve(context: &RequestContext, size: usize) -> Result<Reservation, Code> {
-    let mut space = context.gateway.buffers.empty_reservation();
-    space.grow_to(size).await.then_some(space).ok_or(Code::Overloaded)
-}
-
-fn accepts_gzip(headers: &HeaderMap) -> bool {
-    let accepts = |coding: &str| {
-        let mut listed = tokens(headers, &ACCEPT_ENCODING).map(|item| item.split_once(';').unwrap_or((item, "")));
-        let (_, weight) = listed.find(|(name, _)| name.trim().eq_ignore_ascii_case(coding))?;
-        Some(weight.rsplit('=').next().and_then(|weight| weight.trim().parse().ok()) != Some(0.0))
-    };
-    ["gzip", "x-gzip", "*"].into_iter().find_map(accepts).unwrap_or(false)
 }

@@ -45,3 +45,11 @@ fn two_codings_are_undone_in_reverse_and_no_more_than_two() {
     assert_eq!(decoded("gzip, br, gzip", &encoded("gzip", &twice), 1000), Err(DecodeError::Undecodable));
     assert_eq!(decoded("compress", TEXT, 1000), Err(DecodeError::Undecodable));
 }
+
+#[test]
+fn brotli_with_a_window_too_large_for_http_is_not_decoded() {
+    let large = brotli::enc::BrotliEncoderParams { large_window: true, lgwin: 26, quality: 3, ..Default::default() };
+    let mut sent = Vec::new();
+    brotli::BrotliCompress(&mut &*TEXT, &mut sent, &large).unwrap();
+    assert_eq!(decoded("br", &sent, 1000), Err(DecodeError::Undecodable));
+}
