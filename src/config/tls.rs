@@ -81,10 +81,13 @@ pub fn client_tls(authority: Option<&File>, certificate: Option<&Tls>) -> Arc<Cl
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         Arc::new(roots)
     });
+    static DEFAULT: LazyLock<Arc<ClientConfig>> =
+        LazyLock::new(|| Arc::new(client_builder().with_root_certificates(SYSTEM.clone()).with_no_client_auth()));
 
-    let builder = match authority {
-        Some(_) => verifying(authority, true),
-        None => client_builder().with_root_certificates(SYSTEM.clone()),
+    let builder = match (authority, certificate) {
+        (Some(_), _) => verifying(authority, true),
+        (None, Some(_)) => client_builder().with_root_certificates(SYSTEM.clone()),
+        (None, None) => return DEFAULT.clone(),
     };
     let certificate = certificate.and_then(|files| certified_key(certificates(&files.cert).ok()?, &files.key).ok());
     Arc::new(match certificate {
