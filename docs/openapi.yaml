@@ -422,7 +422,7 @@ components:
           type: array
           items:
             type: object
-            required: [name, breaker, retry_budget_remaining, in_flight, late, max_in_flight]
+            required: [name, breaker, retry_budget_remaining, in_flight, late, max_in_flight, servers]
             properties:
               name: {type: string}
               breaker: {type: [string, "null"], enum: [closed, half_open, open, null], description: Null if it is off.}
@@ -430,6 +430,18 @@ components:
               in_flight: {type: integer}
               late: {type: integer, description: Attempts past their timeout that await a late answer.}
               max_in_flight: {type: integer}
+              servers:
+                type: array
+                description: One for each address of each URL.
+                items:
+                  type: object
+                  required: [url, address, state, in_flight, requests]
+                  properties:
+                    url: {type: string}
+                    address: {type: [string, "null"], description: Null until its name has been resolved.}
+                    state: {type: string, enum: [healthy, unchecked, unhealthy, unreachable, failing, draining]}
+                    in_flight: {type: integer, description: "Requests that await its answer, late or not."}
+                    requests: {type: integer, description: Requests that have been given a connection to it.}
         requests: {type: object, additionalProperties: {type: integer}, description: "Since the start, by result."}
         duplicates_prevented:
           type: integer

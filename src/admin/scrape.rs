@@ -1,11 +1,16 @@
 //! `/metrics`. Levels that change with every request are read here, so that no request pays to publish them.
 
-use metrics::{Gauge, gauge};
+use metrics::{Gauge, counter, gauge};
 use metrics_exporter_prometheus::PrometheusHandle;
 use parking_lot::Mutex;
 
 use super::response::{self, AdminResponse};
-use crate::{gateway::Gateway, resilience::BreakerState, telemetry::metric};
+use crate::{
+    gateway::Gateway,
+    resilience::BreakerState,
+    telemetry::metric,
+    upstream::{ServerState, UpstreamStatus},
+};
 
 pub struct MetricsExporter {
     handle: PrometheusHandle,
@@ -26,7 +31,8 @@ impl MetricsExporter {
         let mut published = self.published.lock();
         // The exporter cannot drop a series. A breaker that a reload removed while open must not alert for ever.
         published.drain(..).for_each(|gauge| gauge.set(f64::NAN));
-        for upstream in gateway.upstreams() {
+        let upstreams = gateway.upstreams();
+        for upstream in &upstreams {
             let levels = [
                 (metric::BREAKER, upstream.breaker.map(level)),
                 (metric::BUDGET, upstream.retry_budget_remaining),
@@ -43,7 +49,19 @@ impl MetricsExporter {
         gauge!(metric::BUFFERED).set(gateway.buffers.held() as f64);
         gauge!(metric::WAITERS).set(gateway.ledger.waiters() as f64);
         gauge!(metric::UNWRITTEN).set(gateway.ledger.unwritten.len() as f64);
-        response::of_type("text/plain; version=0.0.4; charset=utf-8", self.handle.render())
+        let servers = metric::render_once(|| upstreams.iter().for_each(publish_servers));
+        response::of_type("text/plain; version=0.0.4; charset=utf-8", self.handle.render() + &servers)
+    }
+}
+
+/// Servers come and go with reloads and lookups, so their series last for one scrape.
+fn publish_servers(upstream: &UpstreamStatus) {
+    for server in &upstream.servers {
+        let address = server.address.map(|address| address.to_string()).unwrap_or_default();
+        let labels = [("upstream", upstream.name.clone()), ("server", server.url.clone()), ("address", address)];
+        gauge!(metric::SERVER_UP, &labels).set(u8::from(server.state == ServerState::Healthy));
+        gauge!(metric::SERVER_IN_FLIGHT, &labels).set(server.in_flight as f64);
+        counter!(metric::SERVER_REQUESTS, &labels).absolute(server.requests);
     }
 }
 

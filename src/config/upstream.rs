@@ -1,23 +1,27 @@
 //! The settings of one backend, and their checks.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smart_default::SmartDefault;
 
 use super::{
-    HttpUrl,
     section::Section,
     tls::{Tls, load_ca_file, load_client_certificate},
+    urls::{HttpPath, HttpUrl, Origin},
     values::{ConfigDuration, File, Statuses, Switch},
 };
+
+const SHORTEST_CHECK_INTERVAL: Duration = Duration::from_millis(10);
 
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UpstreamSettings {
-    /// The backend's scheme, host and port.
-    pub url: HttpUrl,
+    /// The backend's scheme, host and port, or a list of them for several servers.
+    pub url: Vec<HttpUrl>,
+    /// Checks each server, and avoids those that do not answer 2xx.
+    pub health: Option<HealthSettings>,
     /// A PEM file with the authority that signed the backend's certificate.
     pub ca_file: Option<File>,
     /// A client certificate, for a backend that asks for one.
@@ -39,6 +43,30 @@ pub struct UpstreamSettings {
     /// Holds retries, the clients' and the gateway's, to a share of first attempts, or `false`.
     #[serde(default = "switched_on::<RetryBudgetSettings>")]
     pub retry_budget: Switch<RetryBudgetSettings>,
+}
+
+impl UpstreamSettings {
+    pub fn origins(&self) -> impl Iterator<Item = &Origin> {
+        self.url.iter().map(|url| &url.origin)
+    }
+
+    pub fn has_server(&self, origin: &Origin) -> bool {
+        self.origins().any(|listed| listed.is_same(origin))
+    }
+
+    pub fn uses_tls(&self) -> bool {
+        self.origins().any(|origin| origin.tls)
+    }
+}
+
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HealthSettings {
+    /// What each server is asked for, with GET.
+    pub path: HttpPath,
+    /// The time between checks.
+    #[serde(default = "two_seconds")]
+    pub every: ConfigDuration,
 }
 
 #[derive(Clone, PartialEq, Deserialize, JsonSchema, SmartDefault)]
@@ -73,6 +101,10 @@ fn one_second() -> ConfigDuration {
     ConfigDuration::secs(1)
 }
 
+fn two_seconds() -> ConfigDuration {
+    ConfigDuration::secs(2)
+}
+
 fn in_flight() -> u32 {
     1024
 }
@@ -82,9 +114,14 @@ fn switched_on<T: Default>() -> Switch<T> {
 }
 
 pub(super) fn check_upstream(upstream: &mut UpstreamSettings, section: &Section, folder: &Path) {
-    section.require(upstream.url.target == "/", "url", "takes no path: the backend gets the path that was sent");
-    load_ca_file(&mut upstream.ca_file, upstream.url.origin.tls, section, folder);
-    load_client_certificate(&mut upstream.tls, upstream.url.origin.tls, section, folder);
+    check_servers(&upstream.url, &section.depending_on(&["url"]));
+    // A URL that could not be read may have been the one with TLS.
+    let uses_tls = upstream.uses_tls() || !section.is_valid("url");
+    load_ca_file(&mut upstream.ca_file, uses_tls, section, folder);
+    load_client_certificate(&mut upstream.tls, uses_tls, section, folder);
+    if let Some(health) = &upstream.health {
+        section.require(*health.every >= SHORTEST_CHECK_INTERVAL, "health.every", "must be at least 10ms");
+    }
     section.positive("connect_timeout", upstream.connect_timeout);
     section.require(upstream.max_in_flight > 0, "max_in_flight", "must be at least 1");
     if let Some(breaker) = &*upstream.breaker {
@@ -95,5 +132,21 @@ pub(super) fn check_upstream(upstream: &mut UpstreamSettings, section: &Section,
         section.require(is_amount(budget.ratio), "retry_budget.ratio", "must be 0 or more");
         section.require(is_amount(budget.min_per_second), "retry_budget.min_per_second", "must be 0 or more");
         section.positive("retry_budget.window", budget.window);
+    }
+}
+
+fn check_servers(urls: &[HttpUrl], section: &Section) {
+    section.require(!urls.is_empty(), "url", "needs at least one server, such as http://127.0.0.1:3000");
+    for (position, url) in urls.iter().enumerate() {
+        let fault = if url.target != "/" {
+            "takes no path: the backend gets the path that was sent".into()
+        } else if url.origin.tls != urls[0].origin.tls {
+            "mixes http:// and https://; the servers of one upstream must use the same scheme".into()
+        } else if urls[..position].iter().any(|earlier| earlier.origin.is_same(&url.origin)) {
+            format!("{} is listed twice", url.origin)
+        } else {
+            continue;
+        };
+        section.error("url", fault);
     }
 }

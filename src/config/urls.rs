@@ -1,6 +1,6 @@
 //! The HTTP URLs in settings, and the template that reconciliation fills in.
 
-use std::str::FromStr;
+use std::{fmt, net::SocketAddr, str::FromStr};
 
 use http::{HeaderValue, Uri};
 use percent_encoding::utf8_percent_encode;
@@ -8,7 +8,7 @@ use percent_encoding::utf8_percent_encode;
 use super::values::deserialize_from_str;
 use crate::{content::ESCAPED, request::Selector};
 
-deserialize_from_str!(HttpUrl, Template);
+deserialize_from_str!(HttpUrl, HttpPath, Template);
 
 /// A server to connect to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -19,6 +19,40 @@ pub struct Origin {
     pub port: u16,
     /// As a `Host` header.
     pub authority: HeaderValue,
+}
+
+impl Origin {
+    /// However the two are spelt.
+    pub fn is_same(&self, other: &Origin) -> bool {
+        let is_same_address = || self.address().is_some_and(|address| other.address() == Some(address));
+        (self.tls, self.port) == (other.tls, other.port)
+            && (self.host.eq_ignore_ascii_case(&other.host) || is_same_address())
+    }
+
+    /// `None` if the host is a name.
+    pub fn address(&self) -> Option<SocketAddr> {
+        Some(SocketAddr::new(self.host.parse().ok()?, self.port))
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let scheme = if self.tls { "https" } else { "http" };
+        write!(out, "{scheme}://{}", self.authority.to_str().unwrap_or(&self.host))
+    }
+}
+
+/// A path, and perhaps a query, on a server that is named elsewhere.
+#[derive(Clone, PartialEq)]
+pub struct HttpPath(pub Uri);
+
+impl FromStr for HttpPath {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<HttpPath, Self::Err> {
+        let path = text.parse().ok().filter(|_| text.starts_with('/') && !text.contains('#'));
+        path.map(HttpPath).ok_or("expected a path such as /healthz, with no host, spaces or `#`")
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

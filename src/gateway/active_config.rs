@@ -9,7 +9,7 @@ use crate::{
     config::{Condition, Config, Mode, Origin, Route, Router, Settings},
     operation::{Mark, RequestSummary},
     request::{AuthField, Selector},
-    upstream::{AuthClient, Connector, JwtVerifier, Pool, Upstream},
+    upstream::{AuthClient, Connector, HttpClient, JwtVerifier, Pool, Upstream},
 };
 
 pub struct ActiveConfig {
@@ -18,6 +18,7 @@ pub struct ActiveConfig {
     pub(super) router: Router,
     pub(super) connector: Arc<dyn Connector>,
     pub(super) upstreams: BTreeMap<String, Arc<Upstream>>,
+    client: HttpClient,
     /// In the order of the settings.
     pub(super) routes: Vec<Arc<RouteState>>,
     /// For requests that match no route.
@@ -51,15 +52,19 @@ impl ActiveConfig {
             (name.clone(), kept.unwrap_or_else(|| Arc::new(Upstream::new(name, settings, connector.clone(), old))))
         });
         let upstreams: BTreeMap<_, _> = upstreams.collect();
+        let client = HttpClient::new(upstreams.values().cloned(), connector.clone());
         let verifier = settings.jwt.as_ref().map(|settings| {
             let mut verifiers = old.iter().flat_map(|old| &old.routes).flat_map(|route| &route.verifier);
             let kept = verifiers.find(|old| old.settings == *settings).cloned();
-            kept.unwrap_or_else(|| JwtVerifier::new(settings).into())
+            let verifier = kept.unwrap_or_else(|| JwtVerifier::new(settings).into());
+            verifier.fetch_with(&client);
+            verifier
         });
         // Never kept, so that a reload empties its cache.
-        let auth_client = settings.auth.as_ref().map(|settings| {
-            Arc::new(AuthClient::new(settings, own_calls_pool(&upstreams, &settings.url.origin, &connector)))
-        });
+        let auth_client = settings
+            .auth
+            .as_ref()
+            .map(|settings| Arc::new(AuthClient::new(settings, client.pool_for(&settings.url.origin))));
         let activate = |route: Route| {
             let reads = |is_kind: fn(&Selector) -> bool| route.selectors().any(|(_, selector)| is_kind(selector));
             let needs_json = reads(|it| matches!(it, Selector::Auth(AuthField::Json(_))));
@@ -75,7 +80,7 @@ impl ActiveConfig {
         let routes = settings.routes.iter().cloned().map(activate).collect();
         let (name, upstream) = ("none".into(), "default".into());
         let unrouted = activate(Route { name, upstream, methods: Vec::new(), when: None, ..settings.defaults.clone() });
-        ActiveConfig { settings, tls, router, connector, upstreams, routes, unrouted }
+        ActiveConfig { settings, tls, router, connector, upstreams, client, routes, unrouted }
     }
 
     /// The route for a request, unless it has a `when` that does not hold. `path` must be normalized.
@@ -107,17 +112,8 @@ impl ActiveConfig {
 
     /// Connections for the gateway's own calls. A server that is also an upstream is trusted in the same way.
     pub fn pool_for(&self, origin: &Origin) -> Arc<Pool> {
-        own_calls_pool(&self.upstreams, origin, &self.connector)
+        self.client.pool_for(origin)
     }
-}
-
-fn own_calls_pool(
-    upstreams: &BTreeMap<String, Arc<Upstream>>,
-    origin: &Origin,
-    connector: &Arc<dyn Connector>,
-) -> Arc<Pool> {
-    let upstream = upstreams.values().find(|upstream| upstream.pool.origin() == origin);
-    upstream.map_or_else(|| Pool::for_own_calls(origin, connector.clone()), |upstream| upstream.pool.clone())
 }
 
 impl RouteState {

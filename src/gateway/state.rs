@@ -101,7 +101,7 @@ impl Gateway {
     }
 
     pub fn upstreams(&self) -> Vec<UpstreamStatus> {
-        self.config().upstreams.values().map(|upstream| upstream.admission.status()).collect()
+        self.config().upstreams.values().map(|upstream| upstream.status()).collect()
     }
 
     /// Makes one upload that is passing through, and has stalled, give up its connection.

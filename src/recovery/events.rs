@@ -1,15 +1,11 @@
 //! Delivers the outbox's events, at least once, signed by the Standard Webhooks spec.
 
-use std::{
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::time::{Duration, SystemTime};
 
 use aws_lc_rs::hmac::{self, HMAC_SHA256};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::{Request, header::CONTENT_TYPE};
-use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::worker::CALL_TIMEOUT;
@@ -20,7 +16,6 @@ use crate::{
     operation::{Id, Timestamp},
     resilience::pause_after,
     telemetry::{Throttle, metric},
-    upstream::Pool,
 };
 
 const MAX_DELIVERIES: usize = 32;
@@ -31,7 +26,6 @@ const MAX_ANSWER: usize = 16 << 10;
 pub struct EventSender<'a> {
     gateway: &'a Gateway,
     turns: Semaphore,
-    pool: Mutex<Option<Arc<Pool>>>,
     refusal_log: Throttle,
     drop_log: Throttle,
 }
@@ -39,7 +33,7 @@ pub struct EventSender<'a> {
 impl EventSender<'_> {
     pub fn new(gateway: &Gateway) -> EventSender<'_> {
         let (refusal_log, drop_log) = Default::default();
-        EventSender { gateway, turns: Semaphore::new(MAX_DELIVERIES), pool: Mutex::default(), refusal_log, drop_log }
+        EventSender { gateway, turns: Semaphore::new(MAX_DELIVERIES), refusal_log, drop_log }
     }
 
     /// A gateway with no `events` leaves the outbox to those that have.
@@ -77,11 +71,7 @@ impl EventSender<'_> {
     }
 
     async fn post(&self, active: &ActiveConfig, events: &Events, event: &OutboxEvent) -> Result<(), String> {
-        let pool = {
-            let mut kept = self.pool.lock();
-            kept.take_if(|pool| *pool.origin() != events.url.origin);
-            kept.get_or_insert_with(|| active.pool_for(&events.url.origin)).clone()
-        };
+        let pool = active.pool_for(&events.url.origin);
         // The receiver compares this time with its own wall clock, not with the store's.
         let request = signed(&events.secret, event, SystemTime::now().into())?;
         let status = pool.fetch(&events.url, request, CALL_TIMEOUT, MAX_ANSWER).await?.status();

@@ -4,6 +4,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     io,
+    net::SocketAddr,
     sync::Arc,
     time::Duration,
 };
@@ -23,6 +24,8 @@ use super::{
 use crate::{config::Origin, transport::Stream, upstream::Connector};
 
 const SLOW: Duration = Duration::from_secs(5);
+/// Twice `connect_timeout`.
+const SLOW_CONNECTION: Duration = Duration::from_secs(2);
 const PROXY_SILENCE: &str = "upstream connect error or disconnect/reset before headers. reset reason: remote reset";
 
 /// What has really happened. Operators and probes may look; the gateways may not.
@@ -44,12 +47,21 @@ impl Books {
 pub struct Network(pub Arc<Process>);
 
 impl Connector for Network {
-    fn connect<'a>(&'a self, _: &'a Origin, limit: Duration) -> BoxFuture<'a, io::Result<Box<dyn Stream>>> {
+    /// The servers keep the same books, so a request that reached two of them would be seen to take effect twice.
+    fn resolve<'a>(&'a self, origin: &'a Origin) -> BoxFuture<'a, io::Result<Vec<SocketAddr>>> {
+        let world = &self.0.world;
+        let is_missed = || world.strikes(world.scenario.backend_faults / 4.0);
+        let servers = (1..=world.scenario.servers).filter(|_| !is_missed());
+        let addresses = servers.map(|number| SocketAddr::from(([192, 0, 2, number], origin.port))).collect();
+        Box::pin(std::future::ready(Ok(addresses)))
+    }
+
+    fn connect(&self, _: SocketAddr) -> BoxFuture<'_, io::Result<Box<dyn Stream>>> {
         Box::pin(async move {
             let (process, world) = (&self.0, &self.0.world);
             let is_troubled = || world.strikes(world.scenario.backend_faults / 4.0);
             process.tempt_fate(0.5);
-            sleep(if is_troubled() { up_to(limit * 2) } else { Duration::from_millis(1) }).await;
+            sleep(if is_troubled() { up_to(SLOW_CONNECTION) } else { Duration::from_millis(1) }).await;
             // A paused process gets no further, whichever of its tasks is connecting.
             if process.run(async {}).await.is_none() || is_troubled() {
                 return Err(io::ErrorKind::ConnectionRefused.into());

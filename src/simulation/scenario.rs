@@ -9,6 +9,8 @@ use crate::config::{Config, Source};
 #[derive(Clone, Debug)]
 pub struct Scenario {
     pub gateways: usize,
+    /// How many addresses the backend's name has. A lookup may miss some, or all.
+    pub servers: u8,
     pub keys: usize,
     /// How many tokens the clients have. With more than one, a retry may come with another.
     pub tokens: usize,
@@ -78,6 +80,7 @@ impl Scenario {
         .join("\n");
         Scenario {
             gateways: fastrand::usize(2..=3),
+            servers: one_of([1, 3]),
             keys: fastrand::usize(1..=2),
             tokens: one_of([1, 1, 2, TOKENS - 1]),
             clients: fastrand::usize(2..=4),

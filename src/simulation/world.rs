@@ -134,6 +134,7 @@ impl Fleet {
         let (world, nodes) = (&self.world, self.nodes.lock());
         let holds = |index| !world.store.listed(index).is_empty();
         let gateways = || nodes.iter().filter(|node| !node.process.has_crashed()).map(|node| &node.gateway);
+        let servers = || gateways().flat_map(|it| it.upstreams()).flat_map(|it| it.servers);
         let is_witness = |node: &Node| world.witnesses.get().is_some_and(|all| all.contains(&node.process.serial));
         let has_witness = nodes.iter().any(|node| is_witness(node) && !node.process.has_crashed());
         let checks = [
@@ -142,6 +143,7 @@ impl Fleet {
             (gateways().any(|it| !it.attempts.is_empty()), "an attempt is still open"),
             (gateways().any(|it| !it.ledger.unwritten.is_empty()), "an outcome is still unwritten"),
             (gateways().flat_map(|it| it.upstreams()).any(|it| it.in_flight + it.late > 0), "a place is still taken"),
+            (servers().any(|it| it.in_flight > 0), "a server still counts as busy"),
             (gateways().any(|it| it.buffers.held() > 0), "a body is still on the account"),
             (holds(Index::Leases), "an operation is still running"),
             (world.scenario.reconciles && holds(Index::Unknown), "an operation is still not reconciled"),

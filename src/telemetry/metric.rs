@@ -38,6 +38,9 @@ declare! {
     describe_gauge BUDGET = "oncegate_retry_budget_remaining", "Retries that the budget would admit now.";
     describe_gauge IN_FLIGHT = "oncegate_in_flight", "Requests that await an answer.";
     describe_gauge LATE = "oncegate_late_attempts", "Attempts past their timeout that await a late answer.";
+    describe_gauge SERVER_UP = "oncegate_server_up", "1 if an upstream's server is healthy.";
+    describe_gauge SERVER_IN_FLIGHT = "oncegate_server_in_flight", "Requests that await a server's answer, late or not.";
+    describe_counter SERVER_REQUESTS = "oncegate_server_requests_total", "Requests given a connection to a server.";
     describe_gauge WAITERS = "oncegate_waiters", "Duplicates and lookups that are waiting for a running operation.";
     describe_gauge BUFFERED = "oncegate_buffered_bytes", "Bodies held in memory.";
     describe_gauge CONNECTIONS = "oncegate_connections", "Open client connections.";
@@ -45,6 +48,16 @@ declare! {
 
 const SECONDS: &[f64] =
     &[0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0];
+
+/// The text of what `record` records, which is then forgotten. The installed exporter can never drop a series.
+pub fn render_once(record: impl FnOnce()) -> String {
+    let recorder = PrometheusBuilder::new().build_recorder();
+    metrics::with_local_recorder(&recorder, || {
+        describe_all();
+        record();
+    });
+    recorder.handle().render()
+}
 
 /// The caller must run the handle's upkeep, which folds samples into buckets.
 pub fn install() -> Result<PrometheusHandle, BuildError> {

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use super::endpoint::{EndpointPermit, ServerStatus};
 use crate::{
     config,
     resilience::{
@@ -58,6 +59,7 @@ pub struct UpstreamStatus {
     pub in_flight: usize,
     pub late: usize,
     pub max_in_flight: usize,
+    pub servers: Vec<ServerStatus>,
 }
 
 /// One request's place at the upstream, given up when it is dropped.
@@ -69,6 +71,8 @@ pub struct UpstreamPermit {
     /// Until the breaker has heard how the current try went.
     breaker_permit: Option<BreakerPermit>,
     late_as: Option<(u64, CancellationToken)>,
+    /// The server of the current try, once it has a connection.
+    pub(super) server: Option<EndpointPermit>,
 }
 
 /// By tokio's clock, which the simulation controls.
@@ -154,10 +158,18 @@ impl Admission {
             state.budget.iter_mut().for_each(|budget| budget.count_first_attempt(now));
         }
         caller.iter_mut().for_each(CallerPermit::spend);
-        Ok(UpstreamPermit { admission: self.clone(), kind, requester, _caller: caller, breaker_permit, late_as: None })
+        Ok(UpstreamPermit {
+            admission: self.clone(),
+            kind,
+            requester,
+            _caller: caller,
+            breaker_permit,
+            late_as: None,
+            server: None,
+        })
     }
 
-    pub fn status(&self) -> UpstreamStatus {
+    pub(super) fn status(&self, servers: Vec<ServerStatus>) -> UpstreamStatus {
         let mut state = self.state.lock();
         UpstreamStatus {
             name: self.name.clone(),
@@ -166,6 +178,7 @@ impl Admission {
             in_flight: state.in_flight,
             late: state.late.len(),
             max_in_flight: state.max_in_flight,
+            servers,
         }
     }
 }
@@ -199,6 +212,7 @@ impl AdmissionState {
 
 impl UpstreamPermit {
     pub fn report(&mut self, healthy: bool) {
+        self.server.iter_mut().for_each(|server| server.report(healthy));
         self.report_result(if healthy { TryResult::Healthy } else { TryResult::Failed });
     }
 

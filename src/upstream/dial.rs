@@ -1,6 +1,6 @@
 //! Making a connection. Whatever fails here has sent nothing.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use rustix::io::Errno;
@@ -13,13 +13,18 @@ use tokio::{
 use tokio_rustls::TlsConnector;
 
 use crate::{
-    config::{File, Origin, client_tls},
+    config::{Origin, UpstreamSettings, client_tls},
     transport::{Socket, Stream},
 };
 
+/// For a server that belongs to no upstream, and so has no `connect_timeout`.
+const DEFAULT_LIMIT: Duration = Duration::from_secs(5);
+
 /// The network. The simulation brings its own.
 pub trait Connector: Send + Sync {
-    fn connect<'a>(&'a self, origin: &'a Origin, limit: Duration) -> BoxFuture<'a, io::Result<Box<dyn Stream>>>;
+    fn resolve<'a>(&'a self, origin: &'a Origin) -> BoxFuture<'a, io::Result<Vec<SocketAddr>>>;
+
+    fn connect(&self, address: SocketAddr) -> BoxFuture<'_, io::Result<Box<dyn Stream>>>;
 }
 
 pub struct Tcp {
@@ -37,46 +42,75 @@ pub fn is_own_shortage(error: &io::Error) -> bool {
 }
 
 impl Connector for Tcp {
-    fn connect<'a>(&'a self, origin: &'a Origin, limit: Duration) -> BoxFuture<'a, io::Result<Box<dyn Stream>>> {
+    fn resolve<'a>(&'a self, origin: &'a Origin) -> BoxFuture<'a, io::Result<Vec<SocketAddr>>> {
+        Box::pin(async move {
+            let _slot = self.sockets.try_acquire().map_err(|_| Errno::MFILE)?;
+            Ok(lookup_host((origin.host.as_str(), origin.port)).await?.collect())
+        })
+    }
+
+    fn connect(&self, address: SocketAddr) -> BoxFuture<'_, io::Result<Box<dyn Stream>>> {
         Box::pin(async move {
             let slot = self.sockets.clone().try_acquire_owned().map_err(|_| Errno::MFILE)?;
-            let addresses: Vec<_> = lookup_host((origin.host.as_str(), origin.port)).await?.collect();
-            let share = limit / addresses.len().max(1) as u32;
-            let mut failure = io::Error::other("its name has no address");
-            for address in addresses {
-                match timeout(share, TcpStream::connect(address)).await.unwrap_or_else(|_| Err(too_slow())) {
-                    Ok(stream) => return Ok(Box::new(Socket::new(stream)?.holding(slot)) as _),
-                    Err(error) => failure = error,
-                }
-            }
-            Err(failure)
+            Ok(Box::new(Socket::new(TcpStream::connect(address).await?)?.holding(slot)) as _)
         })
     }
 }
 
+/// How connections are made: over which network, with what trust, and within what time.
+#[derive(Clone)]
 pub struct Dialer {
-    pub origin: Origin,
+    pub connector: Arc<dyn Connector>,
+    /// `None` stands for what the system trusts, which is not loaded until it is needed.
     tls: Option<TlsConnector>,
     limit: Duration,
-    connector: Arc<dyn Connector>,
 }
 
 impl Dialer {
-    pub fn new(origin: &Origin, authority: Option<&File>, limit: Duration, connector: Arc<dyn Connector>) -> Dialer {
-        Dialer { origin: origin.clone(), tls: origin.tls.then(|| client_tls(authority, None).into()), limit, connector }
+    pub fn new(connector: Arc<dyn Connector>) -> Dialer {
+        Dialer { connector, tls: None, limit: DEFAULT_LIMIT }
     }
 
-    pub async fn dial(&self) -> io::Result<Box<dyn Stream>> {
+    pub fn for_upstream(settings: &UpstreamSettings, connector: Arc<dyn Connector>) -> Dialer {
+        let tls = settings.uses_tls().then(|| client_tls(settings.ca_file.as_ref(), settings.tls.as_ref()).into());
+        Dialer { connector, tls, limit: *settings.connect_timeout }
+    }
+
+    /// With no `address`, the name is looked up and its addresses are tried in turn.
+    pub async fn dial(&self, origin: &Origin, address: Option<SocketAddr>) -> io::Result<Box<dyn Stream>> {
         let connect = async {
-            let stream = self.connector.connect(&self.origin, self.limit).await?;
-            let Some(tls) = &self.tls else { return Ok(stream) };
-            let name = ServerName::try_from(self.origin.host.clone()).map_err(io::Error::other)?;
+            let stream = match address {
+                Some(address) => self.connector.connect(address).await?,
+                None => self.connect_by_name(origin).await?,
+            };
+            if !origin.tls {
+                return Ok(stream);
+            }
+            let tls = self.tls.clone().unwrap_or_else(|| client_tls(None, None).into());
+            let name = ServerName::try_from(origin.host.clone()).map_err(io::Error::other)?;
             Ok(Box::new(tls.connect(name, stream).await?) as _)
         };
         timeout(self.limit, connect).await.unwrap_or_else(|_| Err(too_slow()))
     }
+
+    async fn connect_by_name(&self, origin: &Origin) -> io::Result<Box<dyn Stream>> {
+        let addresses = self.connector.resolve(origin).await?;
+        let share = self.limit / addresses.len().max(1) as u32;
+        let mut failure = no_address();
+        for address in addresses {
+            match timeout(share, self.connector.connect(address)).await.unwrap_or_else(|_| Err(too_slow())) {
+                Ok(stream) => return Ok(stream),
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
+    }
 }
 
-fn too_slow() -> io::Error {
+pub fn too_slow() -> io::Error {
     io::Error::new(io::ErrorKind::TimedOut, "connecting timed out")
+}
+
+pub fn no_address() -> io::Error {
+    io::Error::other("its name has no address")
 }

@@ -10,7 +10,7 @@ use http::{
 use http_body_util::{BodyExt, Limited};
 use tokio::time::{Instant, timeout_at};
 
-use super::{Delivery, Pool, Tcp};
+use super::{Delivery, Pool, Tcp, dial::Dialer};
 use crate::{config::HttpUrl, telemetry::causes, transport::Body};
 
 const NAME: HeaderValue = HeaderValue::from_static(concat!("oncegate/", env!("CARGO_PKG_VERSION")));
@@ -18,9 +18,9 @@ const NAME: HeaderValue = HeaderValue::from_static(concat!("oncegate/", env!("CA
 /// The body is `None` if it is too large or cut off.
 pub type Fetched = Result<Response<Option<Bytes>>, String>;
 
-/// A call on a connection of its own.
+/// A call on a connection of its own, with the system's trust. Calls that the settings name use `HttpClient`.
 pub async fn fetch(url: &HttpUrl, request: Request<Bytes>, limit: Duration, max_body: usize) -> Fetched {
-    Pool::for_own_calls(&url.origin, Arc::new(Tcp::new(1))).fetch(url, request, limit, max_body).await
+    Pool::for_own_calls(&Dialer::new(Arc::new(Tcp::new(1))), &url.origin).fetch(url, request, limit, max_body).await
 }
 
 impl Pool {

@@ -15,7 +15,7 @@ use tokio::{
     time::Instant,
 };
 
-use super::fetch::fetch;
+use super::{HttpClient, Pool};
 use crate::{
     config::{HttpUrl, Jwks, Jwt},
     request::Claims,
@@ -35,6 +35,8 @@ const BAD_SIGNATURE: &str = "its signature does not verify";
 pub struct JwtVerifier {
     pub settings: Jwt,
     keys: ArcSwapOption<KeySet>,
+    /// Only for keys at a URL.
+    pool: ArcSwapOption<Pool>,
     last_fetch: Arc<Mutex<Option<LastFetch>>>,
     refused_tokens: Throttle,
     refused_keys: Throttle,
@@ -64,9 +66,17 @@ impl JwtVerifier {
         JwtVerifier {
             settings: settings.clone(),
             keys: ArcSwapOption::from_pointee(keys),
+            pool: ArcSwapOption::empty(),
             last_fetch: Arc::default(),
             refused_tokens: Throttle::default(),
             refused_keys,
+        }
+    }
+
+    /// The keys outlast a reload, but the trust with which they are fetched does not.
+    pub fn fetch_with(&self, client: &HttpClient) {
+        if let Jwks::Url(url) = &self.settings.jwks {
+            self.pool.store(Some(client.pool_for(&url.origin)));
         }
     }
 
@@ -124,11 +134,14 @@ impl JwtVerifier {
         if let Some(recent) = last.as_ref().filter(|last| last.ended_at.elapsed() < MIN_INTERVAL) {
             return recent.outcome;
         }
+        let pool = self.pool.load_full().ok_or(JwksUnavailable)?;
         let fetched =
-            fetch(&url, Request::default(), FETCH_TIMEOUT, MAX_SIZE).await.and_then(|answer| match answer.body() {
-                Some(body) if answer.status().is_success() => KeySet::parse(body, &self.refused_keys),
-                Some(_) => Err(format!("it answered {}", answer.status())),
-                None => Err("its answer was too large or cut off".into()),
+            pool.fetch(&url, Request::default(), FETCH_TIMEOUT, MAX_SIZE).await.and_then(|answer| {
+                match answer.body() {
+                    Some(body) if answer.status().is_success() => KeySet::parse(body, &self.refused_keys),
+                    Some(_) => Err(format!("it answered {}", answer.status())),
+                    None => Err("its answer was too large or cut off".into()),
+                }
             });
         let fetched = fetched.inspect_err(|cause| log_failure(cause)).map_err(|_| JwksUnavailable);
         let outcome = fetched.map(|set| self.keys.store(Some(Arc::new(set))));

@@ -4,20 +4,31 @@ mod admission;
 mod auth;
 mod auth_cache;
 mod backend;
+mod balancer;
+mod client;
 mod connection;
 mod dial;
+mod endpoint;
 mod fetch;
+mod health;
+mod health_check;
+mod host;
 mod jwks;
 mod pool;
+mod resolver;
 mod send;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 pub use self::{
     admission::{AttemptKind, UpstreamPermit, UpstreamStatus},
     auth::{AuthClient, AuthError},
     backend::{NotConnected, Upstream},
+    client::HttpClient,
     dial::{Connector, Tcp},
     fetch::fetch,
+    health::ServerState,
     jwks::{JwksUnavailable, JwtVerifier},
     pool::Pool,
     send::{Delivery, PendingAnswer, PooledConnection},

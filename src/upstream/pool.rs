@@ -6,6 +6,7 @@
 use std::{
     collections::VecDeque,
     io,
+    net::SocketAddr,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -13,13 +14,16 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use super::{Connector, connection::BackendConnection, dial::Dialer};
+use super::{connection::BackendConnection, dial::Dialer};
 use crate::config::{self, Origin};
 
 const SWEEP_EVERY: Duration = Duration::from_millis(250);
 
 pub struct Pool {
     dialer: Dialer,
+    origin: Origin,
+    /// `None` if the name is looked up for each new connection.
+    pub(super) address: Option<SocketAddr>,
     idle_timeout: Duration,
     capacity: usize,
     idle: Mutex<IdleConnections>,
@@ -34,28 +38,43 @@ struct IdleConnections {
 }
 
 impl Pool {
-    pub fn for_upstream(settings: &config::UpstreamSettings, connector: Arc<dyn Connector>) -> Arc<Pool> {
-        let dialer = Dialer::new(&settings.url.origin, settings.ca_file.as_ref(), *settings.connect_timeout, connector);
-        Pool::new(dialer, *settings.idle_timeout, settings.max_in_flight as usize)
+    pub(super) fn for_upstream(
+        settings: &config::UpstreamSettings,
+        dialer: &Dialer,
+        origin: &Origin,
+        address: Option<SocketAddr>,
+    ) -> Arc<Pool> {
+        Pool::new(dialer, origin, address, *settings.idle_timeout, settings.max_in_flight as usize)
     }
 
-    /// For the gateway's own calls: probes, events, signing keys and `auth`.
-    pub fn for_own_calls(origin: &Origin, connector: Arc<dyn Connector>) -> Arc<Pool> {
-        Pool::new(Dialer::new(origin, None, Duration::from_secs(5), connector), Duration::from_secs(1), 64)
+    /// For the gateway's own calls to a server that belongs to no upstream.
+    pub(super) fn for_own_calls(dialer: &Dialer, origin: &Origin) -> Arc<Pool> {
+        Pool::new(dialer, origin, None, Duration::from_secs(1), 64)
     }
 
-    fn new(dialer: Dialer, idle_timeout: Duration, capacity: usize) -> Arc<Pool> {
+    /// For health checks, which must show that the server still takes new connections.
+    pub(super) fn without_reuse(dialer: &Dialer, origin: &Origin, address: Option<SocketAddr>) -> Arc<Pool> {
+        Pool::new(dialer, origin, address, Duration::ZERO, 0)
+    }
+
+    fn new(
+        dialer: &Dialer,
+        origin: &Origin,
+        address: Option<SocketAddr>,
+        idle_timeout: Duration,
+        capacity: usize,
+    ) -> Arc<Pool> {
         let idle =
             Mutex::new(IdleConnections { connections: VecDeque::new(), trusted_for: idle_timeout, is_swept: false });
-        Arc::new(Pool { dialer, idle_timeout, capacity, idle })
+        Arc::new(Pool { dialer: dialer.clone(), origin: origin.clone(), address, idle_timeout, capacity, idle })
     }
 
     pub fn origin(&self) -> &Origin {
-        &self.dialer.origin
+        &self.origin
     }
 
     pub(super) async fn open(&self) -> io::Result<BackendConnection> {
-        BackendConnection::handshake(self.dialer.dial().await?).await
+        BackendConnection::handshake(self.dialer.dial(&self.origin, self.address).await?).await
     }
 
     pub(super) fn take_idle(&self) -> Option<BackendConnection> {

@@ -13,8 +13,13 @@ use http::{Request, Response, StatusCode};
 use hyper::{body::Incoming, client::conn::TrySendError};
 use tokio::time::timeout;
 
-use super::{Pool, connection::BackendConnection};
+use super::{
+    Pool,
+    connection::BackendConnection,
+    host::{ChangedHost, HostPolicy},
+};
 use crate::{
+    config::Origin,
     resilience::boxed,
     transport::{Body, from_backend},
 };
@@ -27,6 +32,8 @@ pub struct PooledConnection {
     pool: Arc<Pool>,
     connection: BackendConnection,
     is_reused: bool,
+    /// `None` for the gateway's own calls.
+    host_policy: Option<Arc<HostPolicy>>,
 }
 
 /// What became of one request, as far as the gateway can prove.
@@ -46,21 +53,42 @@ pub struct PendingAnswer {
     reply: BoxFuture<'static, Result<Response<Incoming>, TrySendError<Request<Body>>>>,
     /// Until the body takes it over.
     lent: Option<PooledConnection>,
+    changed_host: Option<ChangedHost>,
 }
 
 impl Pool {
     pub async fn connect(self: &Arc<Self>) -> io::Result<PooledConnection> {
-        let (connection, is_reused) = match self.take_idle() {
-            Some(connection) => (connection, true),
-            None => (boxed(|| self.open()).await?, false),
-        };
-        Ok(PooledConnection { pool: self.clone(), connection, is_reused })
+        match self.reuse() {
+            Some(connection) => Ok(connection),
+            None => boxed(|| self.connect_anew()).await,
+        }
+    }
+
+    pub(super) fn reuse(self: &Arc<Self>) -> Option<PooledConnection> {
+        let connection = self.take_idle()?;
+        Some(PooledConnection { pool: self.clone(), connection, is_reused: true, host_policy: None })
+    }
+
+    pub(super) async fn connect_anew(self: &Arc<Self>) -> io::Result<PooledConnection> {
+        let connection = self.open().await?;
+        Ok(PooledConnection { pool: self.clone(), connection, is_reused: false, host_policy: None })
     }
 }
 
 impl PooledConnection {
-    pub fn send(mut self, request: Request<Body>) -> PendingAnswer {
-        PendingAnswer { reply: self.connection.sender.try_send_request(request).boxed(), lent: Some(self) }
+    pub(super) fn with_host_policy(self, policy: Arc<HostPolicy>) -> PooledConnection {
+        PooledConnection { host_policy: Some(policy), ..self }
+    }
+
+    /// The server that it leads to.
+    pub fn origin(&self) -> &Origin {
+        self.pool.origin()
+    }
+
+    pub fn send(mut self, mut request: Request<Body>) -> PendingAnswer {
+        let changed_host = self.host_policy.take().and_then(|it| it.apply(request.headers_mut(), self.origin()));
+        let reply = self.connection.sender.try_send_request(request).boxed();
+        PendingAnswer { reply, lent: Some(self), changed_host }
     }
 
     fn receive(mut self, answer: Response<Incoming>) -> Response<Body> {
@@ -94,9 +122,19 @@ impl Future for PendingAnswer {
         let reply = ready!(self.reply.poll_unpin(context));
         let lent = self.lent.take().expect("a future is not polled after it has resolved");
         Poll::Ready(match reply {
-            Ok(answer) => Delivery::Answered(lent.receive(answer)),
+            Ok(mut answer) => {
+                if let Some(changed) = &self.changed_host {
+                    changed.rewrite_location(answer.headers_mut(), lent.pool.address);
+                }
+                Delivery::Answered(lent.receive(answer))
+            }
             Err(mut failure) => match failure.take_message() {
-                Some(request) => Delivery::NotSent { request: Box::new(request), stale: lent.is_reused },
+                Some(mut request) => {
+                    if let Some(changed) = self.changed_host.take() {
+                        changed.undo(request.headers_mut());
+                    }
+                    Delivery::NotSent { request: Box::new(request), stale: lent.is_reused }
+                }
                 None => Delivery::NoAnswer(failure.into_error()),
             },
         })

@@ -72,6 +72,7 @@ fn the_browser_follows_traffic_and_filters_the_list() {
     browser.wait_for_texts("#figures .figure", &["3", "2", "6", "0"]);
     browser.wait_for("#legend .prevented", "2");
     browser.wait_for("#upstreams", "Retry budget");
+    browser.wait_for("#upstreams .servers", &rig.backend.url());
 
     browser.click("#route [value=pay]");
     browser.wait_for_keys(&["one", "three"]);

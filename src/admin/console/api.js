@@ -19,6 +19,15 @@
  */
 
 /**
+ * @typedef {object} Server
+ * @property {string} url
+ * @property {string | null} address
+ * @property {"healthy" | "unchecked" | "unhealthy" | "unreachable" | "failing" | "draining"} state
+ * @property {number} in_flight
+ * @property {number} requests
+ */
+
+/**
  * @typedef {object} Upstream
  * @property {string} name
  * @property {"closed" | "half_open" | "open" | null} breaker
@@ -26,6 +35,7 @@
  * @property {number} in_flight
  * @property {number} late
  * @property {number} max_in_flight
+ * @property {Server[]} servers
  */
 
 /**

@@ -1,6 +1,6 @@
 // The top of the page: health, the headline figures, traffic and upstreams.
 
-/** @import { Overview, Upstream } from "./api.js" */
+/** @import { Overview, Server, Upstream } from "./api.js" */
 import { drawChart } from "./chart.js";
 import { facts, fill, find, html, pill } from "./dom.js";
 import { duration, moment, number } from "./format.js";
@@ -9,6 +9,15 @@ const BREAKERS = {
   closed: { text: "Closed", tone: "good" },
   half_open: { text: "Half open", tone: "doubt" },
   open: { text: "Open", tone: "bad" },
+};
+
+const SERVERS = {
+  healthy: { text: "Healthy", tone: "good" },
+  unchecked: { text: "Not yet checked", tone: "" },
+  unhealthy: { text: "Fails its check", tone: "bad" },
+  unreachable: { text: "Unreachable", tone: "bad" },
+  failing: { text: "Failing", tone: "bad" },
+  draining: { text: "Draining", tone: "doubt" },
 };
 
 const banner = find("loss", HTMLElement);
@@ -101,5 +110,21 @@ function upstream(status) {
       ["In flight", `${number(status.in_flight)} of ${number(status.max_in_flight)}`],
       ["Past timeout", number(status.late)],
     ]),
+    html("ul", { class: "servers", "aria-label": `Servers of ${status.name}` }, ...status.servers.map(server)),
+  );
+}
+
+/**
+ * @param {Server} status
+ * @returns {HTMLElement}
+ */
+function server({ url, address, state, in_flight }) {
+  const name = address && !url.endsWith(`//${address}`) ? `${url} at ${address}` : url;
+  return html(
+    "li",
+    {},
+    html("span", {}, name),
+    html("span", { class: "muted" }, `${number(in_flight)} in flight`),
+    pill(SERVERS[state].text, SERVERS[state].tone),
   );
 }

@@ -66,7 +66,17 @@ fn a_bad_value_is_named() {
         admin:|  token: ${EMPTY} => 2: admin.token: is empty
         admin:|  token: ${SEVEN => 2: admin.token: `${` has no closing
         tls:|  cert: absent.pem|  key: absent.pem => 2: tls.cert: cannot read \"absent.pem\"
-        upstreams:|  default:|    url: http://a/api => 3: upstreams.default.url: takes no path",
+        upstreams:|  default:|    url: http://a/api => 3: upstreams.default.url: takes no path
+        upstreams:|  default:|    url: [http://a, http://b/api] => 3: upstreams.default.url: takes no path
+        upstreams:|  default:|    url: [] => 3: upstreams.default.url: needs at least one server
+        upstreams:|  default:|    url:|    - http://a|    - b => 5: upstreams.default.url[1]: expected a URL
+        upstreams:|  default:|    url: [http://a, 'http://A:80'] => 3: upstreams.default.url: http://A:80 is listed twice
+        upstreams:|  default:|    url: [http://a, https://b] => 3: upstreams.default.url: mixes http:// and https://
+        upstreams:|  a: {url: http://a, health: {path: up}} => 2: upstreams.a.health.path: expected a path such as
+        upstreams:|  a: {url: http://a, health: {path: http://a/up}} => 2: upstreams.a.health.path: expected a path
+        upstreams:|  a: {url: http://a, health: {path: /a b}} => 2: upstreams.a.health.path: expected a path
+        upstreams:|  a: {url: http://a, health: {every: 1s}} => 2: upstreams.a.health: `path` is required
+        upstreams:|  a: {url: http://a, health: {path: /, every: 0s}} => 2: upstreams.a.health.every: must be at least",
     );
 }
 

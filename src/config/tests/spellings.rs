@@ -157,7 +157,7 @@ fn a_flag_overrides_the_file_and_is_taken_as_it_is() {
     let text = "upstreams:\n  default:\n    url: ${UNSET}\n    max_in_flight: 5";
     let settings = Source { file: None, overrides }.parse(text, &environment).unwrap().settings;
     let upstream = &settings.upstreams["default"];
-    assert_eq!((upstream.url.origin.host.as_str(), upstream.max_in_flight), ("flag", 5));
+    assert_eq!((upstream.url[0].origin.host.as_str(), upstream.max_in_flight), ("flag", 5));
     assert!(settings.store.url == StoreUrl::Sqlite("${SEVEN}".into()));
 }
 
