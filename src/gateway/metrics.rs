@@ -14,23 +14,23 @@ use metrics::{Counter, Histogram, counter, histogram};
 use super::code::RequestResult;
 use crate::telemetry::metric;
 
-/// A route's metrics. Each handle is made once, since finding one by name costs more than the rest of counting.
+/// A route's metrics. Each handle is made once, since finding one by name costs more than the rest of counting, and on
+/// first use, so that an idle route has no series.
 pub struct RouteMetrics {
     route: String,
     requests: [OnceLock<Counter>; RequestResult::COUNT],
-    latency: Histogram,
+    latency: OnceLock<Histogram>,
 }
 
 impl RouteMetrics {
     pub fn new(route: &str) -> RouteMetrics {
-        let latency = histogram!(metric::REQUEST_TIME, "route" => route.to_owned());
-        RouteMetrics { route: route.into(), requests: [const { OnceLock::new() }; _], latency }
+        RouteMetrics { route: route.into(), requests: [const { OnceLock::new() }; _], latency: OnceLock::new() }
     }
 
     pub fn count(&self, result: RequestResult, elapsed: Duration) {
         let counter = || counter!(metric::REQUESTS, "route" => self.route.clone(), "result" => result.name());
         self.requests[result.index()].get_or_init(counter).increment(1);
-        self.latency.record(elapsed);
+        self.latency.get_or_init(|| histogram!(metric::REQUEST_TIME, "route" => self.route.clone())).record(elapsed);
     }
 }
 

@@ -77,3 +77,15 @@ fn a_log_whose_reader_has_gone_ends_nothing() {
     gate.signal(Signal::TERM);
     assert_eq!(gate.wait_for_exit().code(), Some(0));
 }
+
+#[test]
+fn an_idle_route_has_no_series() {
+    let rig = Rig::new();
+    let routes: Vec<_> =
+        (0..200).map(|number| json!({"path": format!("/r{number}"), "name": format!("r{number}")})).collect();
+    let gate = rig.gateway(json!({"routes": routes}));
+    gate.send(&post("k").to("/r7"));
+    eventually(|| gate.metric("oncegate_request_duration_seconds_count", &["route=\"r7\""]) == 1.0);
+    let page = gate.admin("/metrics").text();
+    assert_eq!(page.matches("route=\"").count(), page.matches("route=\"r7\"").count());
+}
