@@ -4,6 +4,8 @@ mod support;
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::process::Command;
+use std::time::{Duration, SystemTime};
 
 use support::*;
 
@@ -110,6 +112,51 @@ fn a_draining_pod_fails_its_readiness_probe_but_stays_alive_and_serves() {
     eventually(|| gate.admin(readiness).status() == 503);
     assert_eq!(gate.admin(liveness).status(), 200);
     assert_eq!(gate.post("k").outcome(), "201");
+}
+
+/// The unit's lines for one directive, with its paths moved into the test's folder and the repository.
+fn unit_lines(rig: &Rig, directive: &str) -> Vec<String> {
+    let (folder, scripts) = (rig.folder().to_str().unwrap(), concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/systemd"));
+    let unit = read("systemd/oncegate.service").replace("/usr/local/lib/oncegate", scripts);
+    let unit = unit.replace("/run/oncegate", folder).replace("/etc/oncegate", folder);
+    unit.lines().filter_map(|line| Some(line.strip_prefix(directive)?.strip_prefix('=')?.to_owned())).collect()
+}
+
+/// Runs the unit's one command for a directive, as systemd would but for the sandbox.
+fn run_unit(rig: &Rig, directive: &str, main_pid: &str) -> Finished {
+    let [line] = unit_lines(rig, directive).try_into().unwrap();
+    let mut words = line.split(' ').map(|word| if word == "$MAINPID" { main_pid } else { word });
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words).env("RUNTIME_DIRECTORY", rig.folder());
+    run(command.envs(unit_lines(rig, "Environment").iter().filter_map(|line| line.split_once('='))), "")
+}
+
+#[test]
+fn a_reload_by_systemd_succeeds_only_if_the_running_gateway_took_every_change() {
+    let rig = Rig::new();
+    assert_eq!(unit_lines(&rig, "RuntimeDirectory"), ["oncegate"]);
+    rig.write("environment", "");
+    assert_eq!(run_unit(&rig, "ExecStartPre", "").code, 0);
+    let mut gate = rig.prepare(json!({}));
+    gate.command.envs(unit_lines(&rig, "Environment").iter().filter_map(|line| line.split_once('=')));
+    gate.command.env("ONLY_IN_THE_GATEWAY", "true");
+    let gate = gate.start();
+    let reload = |changes: Value, code: i32, says: &str| {
+        fs::write(gate.file(), rig.settings(changes)).unwrap();
+        let finished = run_unit(&rig, "ExecReload", &gate.pid().as_raw_nonzero().to_string());
+        assert!(finished.code == code && finished.stdout.contains(says), "{}{}", finished.stdout, finished.stderr);
+    };
+
+    reload(json!({"defaults": {"require_key": "${ONLY_IN_THE_GATEWAY}"}}), 0, "applied");
+    assert_eq!(gate.send(&post("").keyless()).outcome(), "400 key_missing");
+    reload(json!({"defaults": {"require_key": "${SET_NOWHERE}"}}), 1, "SET_NOWHERE is not set");
+    assert_eq!((gate.send(&post("").keyless()).status(), rig.backend.count()), (400, 0));
+    reload(json!({"reuse_port": true}), 1, "need a restart: reuse_port");
+    reload(json!({}), 0, "applied");
+
+    let environment = fs::File::open(&unit_lines(&rig, "EnvironmentFile")[0]).unwrap();
+    environment.set_modified(SystemTime::now() + Duration::from_secs(5)).unwrap();
+    reload(json!({}), 1, "environment has changed");
 }
 
 /// The alerts' expressions and the dashboard's queries.

@@ -65,6 +65,20 @@ fn check_listeners(settings: &Settings, top: &Section) {
     if settings.trusted_proxies.iter().flatten().any(|network| network.prefix_len() == 0) {
         top.warn("trusted_proxies", "includes every address, so any client can claim to be any other");
     }
+    let is_loopback = settings.listen.ip().is_loopback();
+    match &settings.trusted_proxies {
+        Some(trusted) if settings.proxy_protocol && trusted.is_empty() => {
+            let cause = "takes connections only from `trusted_proxies`, which is empty";
+            top.depending_on(&["trusted_proxies"]).error("proxy_protocol", cause);
+        }
+        None if settings.proxy_protocol && !is_loopback => {
+            top.warn("proxy_protocol", "lets whoever can connect claim any address; set `trusted_proxies`");
+        }
+        _ => {}
+    }
+    if settings.reuse_port && settings.admin.token.is_none() {
+        top.warn("reuse_port", "shares the admin port between processes with different tokens; set `admin.token`");
+    }
 }
 
 fn check_limits(limits: &Limits, section: &Section) {

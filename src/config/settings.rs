@@ -28,6 +28,10 @@ pub struct Settings {
     pub tls: Option<Tls>,
     /// The addresses or networks of proxies whose `X-Forwarded-For` is believed. Set, anyone else's is replaced.
     pub trusted_proxies: Option<Vec<Network>>,
+    /// Whether each connection to `listen` starts with a PROXY protocol header, of version 1 or 2.
+    pub proxy_protocol: bool,
+    /// Lets a new process listen on both addresses while the old one drains.
+    pub reuse_port: bool,
     /// The listener for health checks, metrics, the admin API and the console.
     pub admin: AdminSettings,
     /// The log, which goes to stderr.

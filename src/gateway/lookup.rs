@@ -140,7 +140,7 @@ async fn find(
 /// Callers with no credentials share one allowance, unless the settings say how to learn their addresses.
 fn limited_as(mut caller: Caller, context: &RequestContext) -> Caller {
     let settings = &context.config.settings;
-    if !caller.has_credentials && settings.trusted_proxies.is_some() {
+    if !caller.has_credentials && (settings.trusted_proxies.is_some() || settings.proxy_protocol) {
         caller.account = Some(Sha256::digest(context.client.to_string()).into());
     }
     caller

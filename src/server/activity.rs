@@ -17,6 +17,8 @@ use crate::{
 
 /// HTTP/2's replies to pings and settings are no larger, and must not keep an idle connection open.
 const CONTROL_FRAME: usize = 64;
+/// In a drain, how long after a connection was last heard from a request may still be on its way.
+const LAST_REQUEST: Duration = Duration::from_secs(2);
 
 pub struct Activity {
     idle_timeout: Duration,
@@ -35,7 +37,8 @@ struct ActivityState {
     pace: Pace,
     /// Bytes of answers that hyper has been given and has not yet written.
     unsent: usize,
-    has_served: bool,
+    /// Requests that have arrived, in all.
+    requests: u64,
     is_multiplexed: bool,
     /// hyper does not read while it answers, so a client that has gone from a silent stream must be looked for.
     is_error_check_due: bool,
@@ -52,7 +55,7 @@ impl Activity {
             moved_at: now,
             pace,
             unsent: 0,
-            has_served: false,
+            requests: 0,
             is_multiplexed: false,
             is_error_check_due: false,
         };
@@ -72,7 +75,7 @@ impl Activity {
             working,
             head_began: None,
             pace: Pace::default(),
-            has_served: true,
+            requests: state.requests + 1,
             is_multiplexed: version == Version::HTTP_2,
             ..*state
         };
@@ -98,6 +101,21 @@ impl Activity {
             ActivityState { head_began: Some(began), .. } => Some(began + self.header_timeout),
             ActivityState { moved_at, .. } => Some(moved_at + self.idle_timeout),
         }
+    }
+
+    pub fn requests(&self) -> u64 {
+        self.state.lock().requests
+    }
+
+    /// HTTP/2 can close without losing a request. HTTP/1 can only say so in an answer.
+    pub fn is_multiplexed(&self) -> bool {
+        self.state.lock().is_multiplexed
+    }
+
+    /// Ends once a request is no longer to be expected at any moment.
+    pub async fn gone_quiet(&self) {
+        let moved_at = self.state.lock().moved_at;
+        sleep_until(moved_at + LAST_REQUEST).await;
     }
 
     pub fn take_error_check(&self) -> bool {
@@ -140,7 +158,7 @@ impl Activity {
 impl ActivityState {
     /// Between requests. A connection that has yet to send its first has the same time as any client.
     fn is_idle(&self) -> bool {
-        self.has_served && self.open == 0 && self.unsent == 0 && self.head_began.is_none()
+        self.requests > 0 && self.open == 0 && self.unsent == 0 && self.head_began.is_none()
     }
 }
 

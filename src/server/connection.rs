@@ -1,10 +1,12 @@
-//! One client's connection, from its TLS handshake to its close.
+//! One client's connection, from its first byte to its close.
 
 use std::{
     convert::Infallible,
+    future::poll_fn,
     net::IpAddr,
     pin::pin,
     sync::{Arc, LazyLock},
+    task::Poll,
     time::Duration,
 };
 
@@ -15,13 +17,13 @@ use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     server::conn::auto::Builder,
 };
-use tokio::time::{Instant, sleep, timeout};
-use tokio_rustls::TlsAcceptor;
+use tokio::time::{Instant, sleep};
 
 use super::{
     activity::{Activity, Exchange},
+    opening::{Opened, open},
     permit::{ConnectionPermit, Shutdown},
-    watched::{ClientStream, WatchedBody, WatchedStream},
+    watched::{WatchedBody, WatchedStream},
 };
 use crate::{
     admin::Admin,
@@ -50,21 +52,20 @@ pub enum Handler {
 }
 
 pub async fn serve(stream: Socket, address: IpAddr, permit: ConnectionPermit, handler: Handler, shutdown: Shutdown) {
-    let (limits, tls) = match &handler {
-        Handler::Clients(gateway) => (gateway.config().settings.limits, gateway.config().tls.clone()),
-        Handler::Operators(gateway, ..) => (gateway.config().settings.limits, None),
-    };
-    let (peer, activity) = (Peer::new(address, tls.is_some()), Activity::new(&limits));
+    let (Handler::Clients(gateway) | Handler::Operators(gateway, ..)) = &handler;
+    let config = gateway.config();
+    let (activity, is_handed_over) = (Activity::new(&config.settings.limits), config.settings.reuse_port);
     let _listing = handler.connections().add(activity.clone());
-    let stream: Box<dyn ClientStream> = match tls {
-        None => Box::new(stream),
-        Some(tls) => {
-            let handshake = timeout(*limits.header_timeout, TlsAcceptor::from(tls).accept(stream));
-            let handshake = activity.eviction().run_until_cancelled(handshake);
-            let Some(Some(Ok(Ok(stream)))) = shutdown.graceful.run_until_cancelled(handshake).await else { return };
-            Box::new(stream)
+    let opening = async {
+        match handler {
+            Handler::Clients(_) => open(stream, address, config).await,
+            Handler::Operators(..) => {
+                drop(config);
+                Some((Box::new(stream) as _, Peer::new(address, false)))
+            }
         }
     };
+    let Some((stream, peer)) = boxed(|| unless_abandoned(opening, &activity, &shutdown)).await else { return };
 
     let service = service_fn(|request: Request<Incoming>| {
         let (handler, peer, exchange) = (handler.clone(), peer.clone(), activity.begin_exchange(request.version()));
@@ -81,6 +82,21 @@ pub async fn serve(stream: Socket, address: IpAddr, permit: ConnectionPermit, ha
         _ = &mut connection => return,
         _ = time_to_close.next() => {}
     }
+    // A request that crosses the close is lost, and its client cannot tell that it was not run. So a drain waits a moment
+    // for a connection's first request and, where a successor is ready for the rest, for one more on a busy connection.
+    let requests = activity.requests();
+    if shutdown.graceful.is_cancelled() && (requests == 0 || (is_handed_over && !activity.is_multiplexed())) {
+        // Requests arrive only while the connection is polled, so this needs no waker.
+        let next_request = poll_fn(|_| if activity.requests() > requests { Poll::Ready(()) } else { Poll::Pending });
+        tokio::select! {
+            biased;
+            _ = &mut connection => return,
+            () = next_request => {}
+            () = activity.gone_quiet() => {}
+            () = activity.eviction().cancelled() => {}
+            () = shutdown.forced.cancelled() => return,
+        }
+    }
     // A client that has stalled would not take a polite close.
     if activity.must_give_way() && !activity.is_idle() {
         return;
@@ -96,6 +112,23 @@ pub async fn serve(stream: Socket, address: IpAddr, permit: ConnectionPermit, ha
         _ = connection => {}
         () = unheeded => {}
         () = shutdown.forced.cancelled() => {}
+    }
+}
+
+async fn unless_abandoned(
+    opening: impl Future<Output = Option<Opened>>,
+    activity: &Activity,
+    shutdown: &Shutdown,
+) -> Option<Opened> {
+    let drained = async {
+        shutdown.graceful.cancelled().await;
+        shutdown.forced.run_until_cancelled(activity.gone_quiet()).await;
+    };
+    tokio::select! {
+        biased;
+        opened = opening => opened,
+        _ = activity.eviction().run_until_cancelled(activity.overdue()) => None,
+        () = drained => None,
     }
 }
 

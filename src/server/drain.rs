@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
@@ -31,9 +32,12 @@ impl Server {
     }
 
     async fn close_connections(&self, limit: Duration) {
-        self.clients.shutdown.graceful.cancel();
-        _ = timeout(limit, self.clients.connections.wait()).await;
-        self.clients.shutdown.forced.cancel();
+        // On a shared port, a process that is leaving must not answer its successor's health checks.
+        let operators = self.gateway.config().settings.reuse_port.then_some(&self.operators);
+        let listeners = || operators.into_iter().chain([&self.clients]);
+        listeners().for_each(|listener| listener.shutdown.graceful.cancel());
+        _ = timeout(limit, join_all(listeners().map(|listener| listener.connections.wait()))).await;
+        listeners().for_each(|listener| listener.shutdown.forced.cancel());
     }
 
     /// Attempts are bounded by `timeout` and `grace`. A store that is down is waited for only this much longer.

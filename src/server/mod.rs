@@ -2,13 +2,17 @@
 
 mod activity;
 mod admin_token;
+mod backlog;
 mod connection;
 mod descriptors;
 mod drain;
 mod listener;
+mod opening;
 mod permit;
 mod process;
+mod proxy_header;
 mod reload;
+mod reload_result;
 mod runtime;
 mod signals;
 mod watched;

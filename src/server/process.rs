@@ -27,7 +27,7 @@ pub struct Server {
     pub(super) gateway: Arc<Gateway>,
     pub(super) admin: Arc<Admin>,
     pub(super) clients: Listener,
-    operators: Listener,
+    pub(super) operators: Listener,
 }
 
 impl Server {
@@ -36,8 +36,8 @@ impl Server {
         log_warnings(&config);
         let settings = &config.settings;
         let descriptors = descriptors::share(settings.limits.max_connections);
-        let clients = listener::bind(*settings.listen, "--listen")?;
-        let operators = listener::bind(*settings.admin.listen, "--admin")?;
+        let clients = listener::bind(*settings.listen, settings.reuse_port, "--listen")?;
+        let operators = listener::bind(*settings.admin.listen, settings.reuse_port, "--admin")?;
         let metrics = metric::install().map_err(|error| format!("cannot set up metrics: {error}"))?;
         let token = admin_token(settings)?;
 

@@ -2,7 +2,7 @@
 
 use metrics::counter;
 
-use super::{Server, admin_token::admin_token, process::log_warnings};
+use super::{Server, admin_token::admin_token, process::log_warnings, reload_result};
 use crate::{
     config::{Settings, Source},
     telemetry::{log, metric},
@@ -12,17 +12,19 @@ impl Server {
     pub(super) async fn reload(&self, source: &Source) {
         let applied = self.apply(source.clone()).await;
         counter!(metric::RELOADS, "result" => if applied.is_ok() { "applied" } else { "refused" }).increment(1);
-        match applied {
-            Ok(()) => tracing::info!("the settings are reloaded"),
+        match &applied {
+            Ok(_) => tracing::info!("the settings are reloaded"),
             Err(causes) => {
                 for cause in causes.lines() {
                     tracing::error!(cause, "the settings are not reloaded, and the old ones stay in force");
                 }
             }
         }
+        reload_result::publish(&applied).await;
     }
 
-    async fn apply(&self, source: Source) -> Result<(), String> {
+    /// Returns the changed settings that need a restart.
+    async fn apply(&self, source: Source) -> Result<Vec<&'static str>, String> {
         let loaded = tokio::task::spawn_blocking(move || source.load()).await.map_err(|error| error.to_string())?;
         let (mut config, active) = (loaded.map_err(|errors| errors.to_string())?, self.gateway.config());
         log_warnings(&config);
@@ -31,31 +33,35 @@ impl Server {
             self.admin.set_token(admin_token(new)?);
         }
         log::set_level(new.log.level);
-        keep_what_needs_a_restart(new, old);
+        let kept = keep_what_needs_a_restart(new, old);
+        for setting in &kept {
+            tracing::warn!(target: log::ALWAYS, setting, "this setting needs a restart, and keeps its old value until then");
+        }
         self.gateway.reload(config);
-        Ok(())
+        Ok(kept)
     }
 }
 
-fn keep_what_needs_a_restart(new: &mut Settings, old: &Settings) {
-    fn keep<T: PartialEq + Clone>(setting: &str, new: &mut T, old: &T) {
-        if new != old {
-            tracing::warn!(target: log::ALWAYS, setting, "this setting needs a restart, and keeps its old value until then");
-            new.clone_from(old);
-        }
+fn keep_what_needs_a_restart(new: &mut Settings, old: &Settings) -> Vec<&'static str> {
+    fn keep<T: PartialEq + Clone>(setting: &'static str, new: &mut T, old: &T) -> Option<&'static str> {
+        (std::mem::replace(new, old.clone()) != *old).then_some(setting)
     }
-    keep("listen", &mut new.listen, &old.listen);
-    keep("admin.listen", &mut new.admin.listen, &old.admin.listen);
-    keep("log.format", &mut new.log.format, &old.log.format);
-    keep("tracing", &mut new.tracing, &old.tracing);
-    keep("limits.max_connections", &mut new.limits.max_connections, &old.limits.max_connections);
-    keep("store.url", &mut new.store.url, &old.store.url);
-    keep("store.prefix", &mut new.store.prefix, &old.store.prefix);
-    keep("store.timeout", &mut new.store.timeout, &old.store.timeout);
-    keep("store.lease", &mut new.store.lease, &old.store.lease);
-    keep("store.replicas", &mut new.store.replicas, &old.store.replicas);
-    keep("store.on_loss", &mut new.store.on_loss, &old.store.on_loss);
-    keep("store.cache", &mut new.store.cache, &old.store.cache);
-    keep("store.ca_file", &mut new.store.ca_file, &old.store.ca_file);
-    keep("store.sentinel", &mut new.store.sentinel, &old.store.sentinel);
+    let kept = [
+        keep("listen", &mut new.listen, &old.listen),
+        keep("admin.listen", &mut new.admin.listen, &old.admin.listen),
+        keep("reuse_port", &mut new.reuse_port, &old.reuse_port),
+        keep("log.format", &mut new.log.format, &old.log.format),
+        keep("tracing", &mut new.tracing, &old.tracing),
+        keep("limits.max_connections", &mut new.limits.max_connections, &old.limits.max_connections),
+        keep("store.url", &mut new.store.url, &old.store.url),
+        keep("store.prefix", &mut new.store.prefix, &old.store.prefix),
+        keep("store.timeout", &mut new.store.timeout, &old.store.timeout),
+        keep("store.lease", &mut new.store.lease, &old.store.lease),
+        keep("store.replicas", &mut new.store.replicas, &old.store.replicas),
+        keep("store.on_loss", &mut new.store.on_loss, &old.store.on_loss),
+        keep("store.cache", &mut new.store.cache, &old.store.cache),
+        keep("store.ca_file", &mut new.store.ca_file, &old.store.ca_file),
+        keep("store.sentinel", &mut new.store.sentinel, &old.store.sentinel),
+    ];
+    kept.into_iter().flatten().collect()
 }

@@ -41,6 +41,11 @@ impl Socket {
         Socket { _slot: Some(slot), ..self }
     }
 
+    /// Waits for bytes, and leaves them to be read.
+    pub async fn peek(&self, into: &mut [u8]) -> io::Result<usize> {
+        self.stream.peek(into).await
+    }
+
     /// The error that has ended the connection, if one has.
     pub fn take_error(&self) -> io::Result<()> {
         self.stream.take_error()?.map_or(Ok(()), Err)

@@ -44,6 +44,7 @@ pub struct Gateway {
     pub folder: PathBuf,
     /// How it is started: `oncegate serve --listen .. --admin ..`, to which a test may add before [`Self::start`].
     pub command: Command,
+    file: PathBuf,
     child: Mutex<Option<Child>>,
 }
 
@@ -55,8 +56,20 @@ impl Gateway {
     }
 
     /// The same, for a `command` that ends by running the binary with the arguments that are added to it.
-    pub fn wrapped(folder: &Path, mut command: Command) -> Self {
-        let (port, admin_port) = (free_port(), free_port());
+    pub fn wrapped(folder: &Path, command: Command) -> Self {
+        Self::at(folder, command, free_port(), free_port())
+    }
+
+    /// One on the same two ports, not yet started. It runs in a folder of its own, with these settings.
+    pub fn successor(&self, settings: &str) -> Self {
+        let folder = tempfile::tempdir_in(&self.folder).unwrap().keep();
+        // A relative store is found from the settings file, so that stays in the first gateway's folder.
+        let mut new = Self::at(&folder, oncegate(), self.port, self.admin_port);
+        new.file = self.file();
+        new.with_settings(settings)
+    }
+
+    fn at(folder: &Path, mut command: Command, port: u16, admin_port: u16) -> Self {
         let log = File::options().create(true).append(true).open(folder.join(format!("{port}.log"))).unwrap();
         command.args([
             "serve",
@@ -66,7 +79,14 @@ impl Gateway {
             &format!("127.0.0.1:{admin_port}"),
         ]);
         command.current_dir(folder).stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
-        Self { port, admin_port, folder: folder.to_owned(), command, child: Mutex::default() }
+        Self {
+            port,
+            admin_port,
+            folder: folder.to_owned(),
+            command,
+            file: folder.join(format!("{port}.yaml")),
+            child: Mutex::default(),
+        }
     }
 
     /// Gives it a settings file with this YAML or JSON text.
@@ -78,7 +98,7 @@ impl Gateway {
     }
 
     pub fn file(&self) -> PathBuf {
-        self.folder.join(format!("{}.yaml", self.port))
+        self.file.clone()
     }
 
     /// Starts it, or starts it again, and waits until it protects.
@@ -95,6 +115,14 @@ impl Gateway {
             assert_eq!(self.exit_status(), None, "the gateway ended at once");
             exchange(self.admin_port, &get(probe)).is_ok_and(|answer| answer.status() == 200)
         });
+        self
+    }
+
+    /// For one that shares its ports, where a probe could reach another process.
+    #[track_caller]
+    pub fn start_until_logged(mut self, text: &str) -> Self {
+        *self.child.lock() = Some(self.command.spawn().unwrap());
+        self.wait_for_log(text);
         self
     }
 

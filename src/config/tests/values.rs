@@ -106,3 +106,25 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_trusted_proxy_is_a_network_or_one_address() {
+    let read = |text: &str| text.parse::<crate::config::Network>().ok().map(|network| network.to_string());
+    let written = ["10.0.0.0/8", "10.0.0.1", "::1", "fd00::/8", "::ffff:10.0.0.1", "::ffff:10.0.0.0/104"];
+    let meant = ["10.0.0.0/8", "10.0.0.1/32", "::1/128", "fd00::/8", "10.0.0.1/32", "10.0.0.0/8"];
+    assert_eq!(written.map(read), meant.map(|network| Some(network.into())));
+    assert_eq!(["", "localhost", "10.0.0.1/8", "10.0.0.0/33", "10.0.0.1:80"].map(read), [const { None }; 5]);
+}
+
+#[test]
+fn listener_settings_that_are_unsafe_are_warned_of() {
+    for (text, cause) in [
+        ("trusted_proxies: 0.0.0.0/0", "includes every address"),
+        ("listen: 0.0.0.0:80\nproxy_protocol: true", "claim any address"),
+        ("reuse_port: true", "set `admin.token`"),
+    ] {
+        assert!(super::config(text).warnings.iter().any(|warning| warning.to_string().contains(cause)), "{text}");
+    }
+    let refused = super::parse(&format!("{}proxy_protocol: true\ntrusted_proxies: []", super::BACKEND));
+    assert!(refused.err().unwrap().to_string().contains("which is empty"));
+}
