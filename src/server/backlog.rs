@@ -4,8 +4,11 @@ use std::{io::ErrorKind, net::SocketAddr, time::Duration};
 
 use tokio::net::{TcpListener, TcpStream};
 
-/// How long handshakes that are under way have to end. It is a round trip to most of the world.
-pub const HANDSHAKE_TIME: Duration = Duration::from_millis(250);
+/// How long handshakes that are under way have to end: a round trip, from most of the world or from this machine.
+/// It is no longer than that, because a client that is ignored meanwhile loses a second.
+pub fn handshake_time(listen: SocketAddr) -> Duration {
+    Duration::from_millis(if listen.ip().is_loopback() { 5 } else { 250 })
+}
 
 /// Makes the socket ignore new handshakes, and says whether it does. Linux binds a handshake to one of the sockets
 /// that share a port, and resets it if that one closes. A client that is ignored repeats its SYN, and finds the other.

@@ -90,10 +90,10 @@ struct Acceptor {
 }
 
 impl Acceptor {
-    async fn run(mut self, BoundSocket { socket, is_shared, .. }: BoundSocket) {
+    async fn run(mut self, BoundSocket { socket, address, is_shared }: BoundSocket) {
         self.listener.shutdown.graceful.clone().run_until_cancelled(self.accept(&socket)).await;
         if is_shared && backlog::ignore_new_handshakes(&socket) {
-            _ = timeout(backlog::HANDSHAKE_TIME, self.accept(&socket)).await;
+            _ = timeout(backlog::handshake_time(address), self.accept(&socket)).await;
         }
         let waiting = backlog::close(socket, self.slots.available_permits().min(BACKLOG as usize) + SAVED_BEYOND_BOUND);
         for accepted in self.unplaced.take().into_iter().chain(waiting) {
