@@ -28,15 +28,16 @@ impl HostPolicy {
         Arc::new(HostPolicy { preserves_host, servers: settings.origins().cloned().collect() })
     }
 
-    /// `None` if the client's `Host` stays.
-    pub fn apply(self: Arc<Self>, request: &mut HeaderMap, server: &Origin) -> Option<ChangedHost> {
+    /// `None` if the client's `Host` stays. It is boxed to keep the usual request's future small.
+    pub fn apply(self: Arc<Self>, request: &mut HeaderMap, server: &Origin) -> Option<Box<ChangedHost>> {
         if self.preserves_host && request.contains_key(HOST) {
             return None;
         }
         // Each proxy on the way may have added a scheme. The first is the client's.
         let scheme = request.get("x-forwarded-proto").and_then(|it| it.as_bytes().split(|byte| *byte == b',').next());
         let is_public_https = scheme.is_some_and(|scheme| scheme.trim_ascii().eq_ignore_ascii_case(b"https"));
-        Some(ChangedHost { policy: self, public_host: request.insert(HOST, server.authority.clone()), is_public_https })
+        let public_host = request.insert(HOST, server.authority.clone());
+        Some(Box::new(ChangedHost { policy: self, public_host, is_public_https }))
     }
 }
 

@@ -53,7 +53,7 @@ pub struct PendingAnswer {
     reply: BoxFuture<'static, Result<Response<Incoming>, TrySendError<Request<Body>>>>,
     /// Until the body takes it over.
     lent: Option<PooledConnection>,
-    changed_host: Option<ChangedHost>,
+    changed_host: Option<Box<ChangedHost>>,
 }
 
 impl Pool {
