@@ -135,6 +135,22 @@ tests:
             exp_annotations:
               summary: "Upstream pay keeps failing, and new operations are refused."
 
+  - name: a server is down when none of its addresses is up
+    interval: 1m
+    input_series:
+      - series: oncegate_server_up{job="oncegate", upstream="pay", server="http://a", address="10.0.0.1:80"}
+        values: 1x4 0x10
+      - series: oncegate_server_up{job="oncegate", upstream="pay", server="http://a", address="10.0.0.2:80"}
+        values: 0x15
+    alert_rule_test:
+      - {alertname: OncegateServerDown, eval_time: 8m}
+      - alertname: OncegateServerDown
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {job: oncegate, severity: warning, upstream: pay, server: "http://a"}
+            exp_annotations:
+              summary: Server http://a of upstream pay is unhealthy.
+
   - name: shedding counts as a share of all requests
     interval: 1m
     input_series:

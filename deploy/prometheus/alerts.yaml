@@ -70,6 +70,14 @@ groups:
         annotations:
           summary: "Upstream {{ $labels.upstream }} keeps failing, and new operations are refused."
 
+      # A name counts as up while any of its addresses is, since many servers listen on only one of IPv4 and IPv6.
+      - alert: OncegateServerDown
+        expr: max by (job, upstream, server) (oncegate_server_up) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Server {{ $labels.server }} of upstream {{ $labels.upstream }} is unhealthy."
+
       - alert: OncegateSheddingLoad
         expr: >
           sum by (job) (rate(oncegate_requests_total{result=~"overloaded|retry_budget_exhausted"}[5m]))
