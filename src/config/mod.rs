@@ -33,7 +33,6 @@ mod tree;
 mod upstream;
 mod urls;
 mod values;
-mod verifier;
 mod yaml;
 mod yaml_compat;
 

@@ -179,7 +179,7 @@ pub struct StoreSettings {
     pub compress: bool,
     /// `hold` refuses new operations after the store has lost records, until an operator accepts the loss.
     pub on_loss: OnLoss,
-    /// A PEM file with the authority that signed the store's certificate.
+    /// A PEM file with the authority that signed the store's certificate, or with its self-signed certificate.
     pub ca_file: Option<File>,
     /// The sentinels' login, where it differs from the one in the URL.
     pub sentinel: Option<SentinelLogin>,

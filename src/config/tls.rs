@@ -20,7 +20,7 @@ use serde::Deserialize;
 use self::verifier::ServerVerifier;
 use super::{section::Section, values::File};
 
-pub(super) const HAS_VERSIONS: &str = "the built-in provider supports the default TLS versions";
+const HAS_VERSIONS: &str = "the built-in provider supports the default TLS versions";
 
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -34,7 +34,7 @@ pub struct ClientRequest {
     pub upgrade: Option<HeaderValue>,
     /// Read through trusted proxies.
     pub client: IpAddr,
-    peer: Arc<Peer>,
+    pub peer: Arc<Peer>,
     has_foreign_coding: bool,
     lacks_host: bool,
 }

@@ -12,10 +12,11 @@ use super::{
     active_config::RouteState,
     code::{RequestResult, Served},
     error_format::ErrorFormat,
+    spans::end_request_span,
 };
 use crate::{
     operation::{Id, Intent},
-    telemetry::metric,
+    telemetry::{Span, metric},
 };
 
 const MAX_LOGGED_HEADER: usize = 200;
@@ -29,6 +30,7 @@ pub struct RequestContext {
     pub client: IpAddr,
     pub error_format: ErrorFormat,
     pub began: Instant,
+    pub span: Span,
     pub result: RequestResult,
     pub status: Option<u16>,
     pub operation: Option<(Id, Arc<Intent>)>,
@@ -53,6 +55,7 @@ impl RequestContext {
             client,
             error_format: ErrorFormat::Problem,
             began: Instant::now(),
+            span: Span::default(),
             result: RequestResult::Served(Served::Passed),
             status: None,
             operation: None,
@@ -83,6 +86,7 @@ impl Drop for RequestContext {
         let elapsed = self.began.elapsed();
         self.route.metrics.count(self.result, elapsed);
         self.gateway.totals.count(self.result);
+        end_request_span(&self.span, self.result, self.status, self.operation.as_ref().map(|(id, _)| *id));
 
         let Some([request_id, traceparent]) = &self.logged_headers else { return };
         tracing::info!(

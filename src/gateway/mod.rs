@@ -25,6 +25,7 @@ mod replay;
 mod retry;
 mod routing;
 mod signature;
+mod spans;
 mod state;
 mod unrouted;
 

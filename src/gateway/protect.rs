@@ -37,7 +37,7 @@ pub async fn protect(context: &mut RequestContext, request: &mut ClientRequest) 
     let (gateway, route) = (context.gateway.clone(), context.route.clone());
     let upstream = route.upstream.as_ref().ok_or(Code::NoRoute)?;
     context.log_at_end(&request.head.headers);
-    context.span = request_span(request, context.client, &route.settings);
+    context.span = request_span(request, &route.settings);
 
     // A forged webhook must neither take a key nor see an answer.
     if route.settings.signature.is_some() {
@@ -58,8 +58,8 @@ pub async fn protect(context: &mut RequestContext, request: &mut ClientRequest) 
         let span = store_span(&context.span, "claim", &gateway);
         let claimed = gateway.ledger.claim(claim_request(&identity, &route, capacity, caller.is_err())).await;
         if claimed.is_err() {
- span.fail("store_unavailable");
-}
+            span.fail("store_unavailable");
+        }
         span.end();
         match claimed? {
             ClaimResult::Won(claim) => break (claim, caller.ok().flatten()),

@@ -5,7 +5,7 @@ mod decoding;
 use bytes::Bytes;
 use http::{
     HeaderMap, HeaderName, HeaderValue, Response, StatusCode,
-    header::{CONTENT_LENGTH, ETAG, SET_COOKIE},
+    header::{CONTENT_LENGTH, ETAG, SET_COOKIE, TRAILER},
     request::Parts,
 };
 
@@ -35,10 +35,16 @@ pub struct CompletedAnswer<'a> {
 
 /// The part of a backend's answer that is stored.
 pub fn stored_answer(headers: &HeaderMap, body: Bytes, route: &Route) -> Answer {
-    let is_kept = |name: &HeaderName| name != CONTENT_LENGTH && (name != SET_COOKIE || route.replay_cookies);
     let mut kept = Vec::with_capacity(headers.len());
-    kept.extend(headers.iter().filter(|(name, _)| is_kept(name)).map(|(name, value)| (name.clone(), value.clone())));
+    kept.extend(
+        headers.iter().filter(|(name, _)| is_replayed(name, route)).map(|(name, value)| (name.clone(), value.clone())),
+    );
     Answer::new(kept, body)
+}
+
+/// A replay asks too, since its record may have been stored under other settings or by an earlier release.
+fn is_replayed(name: &HeaderName, route: &Route) -> bool {
+    name != CONTENT_LENGTH && name != TRAILER && (name != SET_COOKIE || route.replay_cookies)
 }
 
 /// For a request that did not win the key.
@@ -99,7 +105,7 @@ pub async fn replay(
         }
     };
     let mut headers = HeaderMap::try_with_capacity(answer.headers.len() + 1).unwrap_or_default();
-    for (name, value) in answer.headers.iter().filter(|(name, _)| name != SET_COOKIE || route.replay_cookies) {
+    for (name, value) in answer.headers.iter().filter(|(name, _)| is_replayed(name, route)) {
         _ = headers.try_append(name, value.clone());
     }
     _ = headers.try_insert(REPLAYED, HeaderValue::from_static("true"));

@@ -2,24 +2,23 @@
 //!
 //! A query string, a header or a key could be a credential, so no span has one.
 
-use std::net::IpAddr;
-
-use http::{Method, Request, StatusCode, Version};
+use http::{Method, Request, Version};
 use opentelemetry::{
     KeyValue,
     trace::{SpanBuilder, SpanKind},
 };
 
-use super::{Gateway, client_request::ClientRequest};
+use super::{Gateway, client_request::ClientRequest, code::RequestResult};
 use crate::{
     config::{Origin, Route, StoreUrl},
+    operation::Id,
     request::normalize,
     telemetry::Span,
 };
 
 const MAX_PATH: usize = 1024;
 
-pub fn request_span(request: &ClientRequest, client: IpAddr, route: &Route) -> Span {
+pub fn request_span(request: &ClientRequest, route: &Route) -> Span {
     Span::continuing(&request.head.headers, || {
         let (method, pattern) = (&request.head.method, route.path.as_ref().map_or("", |path| &path.text));
         let version = match request.head.version {
@@ -33,10 +32,19 @@ pub fn request_span(request: &ClientRequest, client: IpAddr, route: &Route) -> S
             KeyValue::new("url.scheme", scheme(request.peer.uses_tls)),
             KeyValue::new("url.path", shortened(&request.path).to_owned()),
             KeyValue::new("network.protocol.version", version),
-            KeyValue::new("client.address", client.to_string()),
+            KeyValue::new("client.address", request.client.to_string()),
             KeyValue::new("oncegate.route", route.name.clone()),
         ])
     })
+}
+
+pub fn end_request_span(span: &Span, result: RequestResult, status: Option<u16>, operation: Option<Id>) {
+    span.record(|| {
+        let id = operation.map(|id| KeyValue::new("oncegate.operation.id", id.to_string()));
+        id.into_iter().chain([KeyValue::new("oncegate.result", result.name())])
+    });
+    status.into_iter().for_each(|status| record_status(span, SpanKind::Server, status));
+    span.end();
 }
 
 /// `step` is `claim`, `wait` or `settle`, each of which may be several calls.
@@ -74,10 +82,10 @@ pub fn record_server<B>(attempt: &Span, server: &Origin, request: &Request<B>) {
 }
 
 /// A 4xx is an error of the client's span, and not of the server's.
-pub fn record_status(span: &Span, kind: SpanKind, status: StatusCode) {
-    span.record(|| [KeyValue::new("http.response.status_code", i64::from(status.as_u16()))]);
-    if status.is_server_error() || (status.is_client_error() && kind == SpanKind::Client) {
-        span.fail(status.as_u16());
+pub fn record_status(span: &Span, kind: SpanKind, status: u16) {
+    span.record(|| [KeyValue::new("http.response.status_code", i64::from(status))]);
+    if status >= 500 || (status >= 400 && kind == SpanKind::Client) {
+        span.fail(status);
     }
 }
 

@@ -15,6 +15,7 @@ mod reload;
 mod reload_result;
 mod runtime;
 mod signals;
+mod traces;
 mod watched;
 
 pub use self::{process::Server, runtime::block_on, signals::serve};

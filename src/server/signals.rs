@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::Server;
+use super::{Server, traces::Traces};
 use crate::config::{Config, Source};
 
 /// Runs until a signal has drained it.
@@ -22,6 +22,7 @@ pub async fn serve(source: Source, config: Config) -> Result<(), String> {
     };
 
     let server = Server::start(config)?;
+    let traces = Traces::start(&server.gateway);
     server.announce();
     let reloading = async {
         while hangup.recv().await.is_some() {
@@ -32,8 +33,10 @@ pub async fn serve(source: Source, config: Config) -> Result<(), String> {
         () = told_to_stop() => {}
         () = reloading => {}
     }
-    tokio::select! {
+    let stopped = tokio::select! {
         drained = server.drain() => drained,
         () = told_to_stop() => server.stop_now().await,
-    }
+    };
+    traces.flush().await;
+    stopped
 }

@@ -75,8 +75,9 @@ struct Collector {
 impl HttpClient for Collector {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let (url, gateway) = (self.url.clone(), self.gateway.clone());
-        let export =
-            async move { gateway.config().pool_for(&url.origin).fetch(&url, request, EXPORT_TIMEOUT, MAX_ANSWER).await };
+        let export = async move {
+            gateway.config().pool_for(&url.origin).fetch(&url, request, EXPORT_TIMEOUT, MAX_ANSWER).await
+        };
         let answer = self.runtime.spawn(export).await?;
         let cause = match &answer {
             Ok(answer) => Some(answer.status()).filter(|it| !it.is_success()).map(|it| format!("it answered {it}")),

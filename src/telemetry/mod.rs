@@ -7,4 +7,8 @@ mod span;
 mod stderr;
 mod throttle;
 
-pub use self::{causes::causes, span::{Span, install_tracer}, throttle::Throttle};
+pub use self::{
+    causes::causes,
+    span::{Span, install_tracer},
+    throttle::Throttle,
+};

@@ -73,7 +73,10 @@ fn a_request_joins_its_callers_trace_with_a_span_for_the_store_and_each_try() {
         assert_eq!(call.header("tracestate"), Some("shop=1"));
     }
     let said = |span: usize, names: [&str; 3]| names.map(|name| attribute(&spans[span].attributes, name));
-    assert_eq!(said(0, ["url.path", "http.response.status_code", "oncegate.result"]), ["/charges/7", "201", "forwarded"]);
+    assert_eq!(
+        said(0, ["url.path", "http.response.status_code", "oncegate.result"]),
+        ["/charges/7", "201", "forwarded"]
+    );
     assert_eq!(said(0, ["http.request.method", "client.address", "error.type"]), ["POST", "127.0.0.1", ""]);
     assert_eq!(said(2, ["error.type", "server.address", "http.request.resend_count"]), ["503", "127.0.0.1", ""]);
     let url = format!("{}/charges/7", rig.backend.url());

@@ -21,7 +21,14 @@ use super::{
 };
 use crate::{
     config::Reading,
-    gateway::{Gateway, active_config::RouteState, context::RequestContext, retry::pause_before_retry, spans::{attempt_span, record_server, record_status, store_span}, state::is_heavy},
+    gateway::{
+        Gateway,
+        active_config::RouteState,
+        context::RequestContext,
+        retry::pause_before_retry,
+        spans::{attempt_span, record_server, record_status, store_span},
+        state::is_heavy,
+    },
     ledger::Claim,
     operation::{Id, Reason},
     resilience::retry_after,
@@ -97,7 +104,18 @@ impl Attempt {
         request: Request<Body>,
         deadline: Instant,
     ) -> Attempt {
-        Attempt { gateway: context.gateway.clone(), route: context.route.clone(), upstream: upstream.clone(), permit, request: Some(request), deadline, request_span: context.span.clone(), span: Span::default(), is_late: false, last_sent: None }
+        Attempt {
+            gateway: context.gateway.clone(),
+            route: context.route.clone(),
+            upstream: upstream.clone(),
+            permit,
+            request: Some(request),
+            deadline,
+            request_span: context.span.clone(),
+            span: Span::default(),
+            is_late: false,
+            last_sent: None,
+        }
     }
 
     pub async fn run(mut self, claim: &mut Claim) -> AttemptProgress {
@@ -190,7 +208,7 @@ impl Attempt {
             match delivery {
                 Delivery::Answered(mut answer) if !answer.status().is_informational() => {
                     self.upstream.latency.record(sent_at.elapsed());
-                    record_status(&self.span, SpanKind::Client, answer.status());
+                    record_status(&self.span, SpanKind::Client, answer.status().as_u16());
                     // A record has no place for trailers, and the first answer must be like its replays.
                     answer.headers_mut().remove(TRAILER);
                     let (head, body) = answer.into_parts();
@@ -236,7 +254,8 @@ impl Attempt {
         let Attempt { gateway, route, permit, deadline, request_span, span, .. } = self;
         let (recorder, playback) = Recorder::new(body, *route.settings.max_response, &gateway.buffers, wait_for_space);
         let (status, headers) = (head.status.as_u16(), head.headers.clone());
-        let streaming = StreamingAttempt { gateway, route, permit, deadline, request_span, span, status, headers, recorder };
+        let streaming =
+            StreamingAttempt { gateway, route, permit, deadline, request_span, span, status, headers, recorder };
         AttemptProgress::Streaming(client_answer(head, playback), Box::new(streaming))
     }
 

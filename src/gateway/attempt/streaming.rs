@@ -37,7 +37,17 @@ pub(super) fn client_answer(mut head: Parts, playback: Body) -> Response<Body> {
 impl StreamingAttempt {
     /// The head has shown that the operation is completed. Only a whole stream is kept with it.
     pub async fn settle(self: Box<Self>, mut claim: Claim) {
-        let StreamingAttempt { gateway, route, mut permit, deadline, request_span, span, status, headers, mut recorder } = *self;
+        let StreamingAttempt {
+            gateway,
+            route,
+            mut permit,
+            deadline,
+            request_span,
+            span,
+            status,
+            headers,
+            mut recorder,
+        } = *self;
         let end_of_grace = deadline + *route.settings.grace;
         let time_is_up = async move {
             sleep_until(deadline).await;
