@@ -22,7 +22,7 @@ pub struct UpstreamSettings {
     pub url: Vec<HttpUrl>,
     /// Checks each server, and avoids those that do not answer 2xx.
     pub health: Option<HealthSettings>,
-    /// A PEM file with the authority that signed the backend's certificate.
+    /// A PEM file with the authority that signed the backend's certificate, or with its self-signed certificate.
     pub ca_file: Option<File>,
     /// A client certificate, for a backend that asks for one.
     pub tls: Option<Tls>,

@@ -96,7 +96,11 @@ async fn serve(process: Arc<Process>, mut stream: DuplexStream) -> Option<()> {
                 }
             },
         };
-        let whole = |status, body: &str| format!("HTTP/1.1 {status} X\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+        let whole = |status, body: &str| {
+            let is_stream = status == 201 && fastrand::u8(..3) == 0;
+            let kind = if is_stream { "Content-Type: text/event-stream\r\n" } else { "" };
+            format!("HTTP/1.1 {status} X\r\n{kind}Content-Length: {}\r\n\r\n{body}", body.len())
+        };
         match answer {
             Answer::Whole(status, body) => stream.write_all(whole(status, &body).as_bytes()).await.ok()?,
             Answer::CutOff(body) => return stream.write_all(whole(201, &body).as_bytes().split_last()?.1).await.ok(),

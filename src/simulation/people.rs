@@ -69,7 +69,9 @@ pub async fn send(node: &Node, order: Order) -> Reply {
 
 async fn read(answer: Response<Body>) -> Reply {
     let (head, body) = answer.into_parts();
-    let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+    let Ok(body) = body.collect().await.map(|body| body.to_bytes()) else {
+        return Reply::Problem { code: "stream_cut_off".into() };
+    };
     let is_replayed = head.headers.contains_key("idempotent-replayed");
     // The backend's own success is a 201. A 200 from it hides an error, and must never be replayed.
     if head.status == StatusCode::CREATED || is_replayed {
