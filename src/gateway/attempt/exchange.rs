@@ -70,7 +70,6 @@ pub struct LateAttempt {
 }
 
 /// A request that has been handed to a connection.
-#[expect(clippy::large_enum_variant, reason = "every answered request comes to need the larger one")]
 enum InFlight {
     AwaitingHead {
         pending: PendingAnswer,
