@@ -79,7 +79,7 @@ fn record(criterion: &mut Criterion) {
         let headers = [("content-type", JSON), ("date", "Fri, 15 Jan 2027 08:00:01 GMT"), ("server", "gunicorn")];
         let headers = headers.map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value)));
         let outcome = Outcome::Completed { status: 201, answer: Some(Answer::new(headers.into(), order(size).into())) };
-        let attempt = Claimant { holder, intent: intent(1, 1), policy: POLICY, sent: 1 };
+        let attempt = Claimant { holder, intent: intent(1, 1), policy: POLICY, claimed_at: Timestamp(0), sent: 1 };
         (format!("completed_{size}"), running.overruled(&attempt, &outcome, now))
     };
     let mut group = criterion.benchmark_group("record");

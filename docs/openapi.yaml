@@ -15,7 +15,7 @@ tags:
     description: >
       A caller's questions about its own operation, sent with the same credentials as the request. They claim no key,
       spend no retry budget and never reach the backend.
-  - {name: admin, description: Finding and settling operations. Any gateway on the store can answer.}
+  - {name: admin, description: "Finding, settling and correcting operations. Any gateway on the store can answer."}
   - {name: health, description: For load balancers and Prometheus. These need no token.}
 
 paths:
@@ -109,16 +109,24 @@ paths:
     get:
       operationId: listOperations
       tags: [admin]
-      summary: The operations that are not settled
+      summary: List or search operations
       description: >
-        Unknown operations come oldest first, and running ones in the order in which their leases end. A filter that
-        matches little can give a short or empty page, so go on until `next` is null. An empty value counts as none.
+        Unknown operations come oldest first, and running ones in the order in which their leases end. Any other
+        `state` reads the whole store, in no set order, and may give an operation twice. A filter that matches little can
+        give a short or empty page, so go on until `next` is null. An empty value counts as none.
       parameters:
-        - {name: state, in: query, schema: {type: string, enum: [unknown, running], default: unknown}}
+        - {name: state, in: query, schema: {type: string, enum: [unknown, running, completed, failed, rejected, any], default: unknown}}
         - {name: route, in: query, description: The route's name., schema: {type: string}}
         - {name: key, in: query, description: "The key, or one of its parts.", schema: {type: string}}
         - {name: reason, in: query, schema: {$ref: "#/components/schemas/Reason"}}
-        - {name: search, in: query, description: "Text in the key, path or labels, in any case.", schema: {type: string}}
+        - name: search
+          in: query
+          description: Text in the key, path or labels, in any case, or a whole id. Repeat it to find any of several.
+          schema: {type: array, items: {type: string}}
+        - name: exact
+          in: query
+          description: Makes `search` match only a whole key part, path or label, in the same case.
+          schema: {type: boolean, default: false}
         - {name: limit, in: query, description: More than 1000 counts as 1000., schema: {type: integer, minimum: 1, default: 100}}
         - {name: cursor, in: query, description: The `next` of the page before., schema: {type: string}}
       responses:
@@ -129,7 +137,7 @@ paths:
           description: "`invalid_request`. Its `detail` names the fault."
           content: *problem
         "401": &unauthorized
-          description: "`unauthorized`: the admin token is missing or wrong."
+          description: "`unauthorized`: the token is missing or wrong."
           content: *problem
         "503": &storeUnavailable
           description: "`store_unavailable`."
@@ -164,8 +172,8 @@ paths:
       tags: [admin]
       summary: Settle an unknown operation
       description: >
-        `completed` is final. `not_run` lets the next retry run, so it is safe only once the request can no longer
-        take effect: this call leaves that to you, and `quiet_at` helps.
+        `not_run` lets the next retry run, so it is safe only once the request can no longer take effect: this
+        call leaves that to you, and `quiet_at` helps.
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Resolution"}}}
@@ -173,6 +181,9 @@ paths:
         "200": *operation
         "400": *invalid
         "401": *unauthorized
+        "403": &forbidden
+          description: "`forbidden`: the token is a viewer's."
+          content: *problem
         "404": *noRecord
         "408": &bodyTimeout
           description: "`request_timeout`: the body took more than 10 seconds."
@@ -184,10 +195,94 @@ paths:
           description: "`request_too_large`: the body passes 2 MiB."
           content: *problem
         "500": *damaged
-        "503":
-          description: "`store_unavailable`. The verdict may have been stored, and is safe to send again."
+        "503": &inDoubt
+          description: "`store_unavailable`. The change may have been stored, and the call is safe to make again."
           headers: *retryAfter
           content: *problem
+
+  /v1/operations/{id}/answer:
+    parameters: *id
+    get:
+      operationId: getAnswer
+      tags: [admin]
+      summary: A completed operation's stored answer
+      description: Each reading is logged with the operator's name. A compressed body is decoded if it is within 8 MiB.
+      responses:
+        "200":
+          description: The answer.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Answer"}}}
+        "400": *invalid
+        "401": *unauthorized
+        "403": *forbidden
+        "404": *noRecord
+        "409":
+          description: "`not_completed`."
+          content: *problem
+        "410":
+          description: "`answer_unavailable`: none was kept, or it has been erased."
+          content: *problem
+        "500": *damaged
+        "503": *storeUnavailable
+
+  /v1/operations/{id}/amend:
+    parameters: *id
+    post:
+      operationId: amendOperation
+      tags: [admin]
+      summary: Give a completed operation another answer
+      description: Once this has succeeded, no gateway and no cache serves the old answer.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [attempts, note, response]
+              properties:
+                attempts: &attempts {type: integer, description: The count that you saw. The call is refused if it has changed.}
+                note: &note {type: string, minLength: 1, maxLength: 1000, description: Why. It stays in the history.}
+                response: {$ref: "#/components/schemas/Answer"}
+      responses: &corrected
+        "200": *operation
+        "400": *invalid
+        "401": *unauthorized
+        "403": *forbidden
+        "404": *noRecord
+        "408": *bodyTimeout
+        "409":
+          description: "`not_completed`, `attempts_changed`, or `erased` for an amend or a reopen after an erase."
+          content: *problem
+        "413": *tooLarge
+        "500": *damaged
+        "503": *inDoubt
+
+  /v1/operations/{id}/reopen:
+    parameters: *id
+    post:
+      operationId: reopenOperation
+      tags: [admin]
+      summary: Make a completed operation `failed`, so that its key runs again
+      description: If it did take effect, the client's next retry makes it take effect twice.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, required: [attempts, note], properties: {attempts: *attempts, note: *note}}
+      responses: *corrected
+
+  /v1/operations/{id}/erase:
+    parameters: *id
+    post:
+      operationId: eraseOperation
+      tags: [admin]
+      summary: Remove a completed operation's answer, key, path, labels and notes
+      description: It stays protected until it expires, and retries get 410 `answer_unavailable`. This call's own note is kept.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, required: [note], properties: {attempts: *attempts, note: *note}}
+      responses: *corrected
 
   /v1/store/accept-loss:
     post:
@@ -205,13 +300,14 @@ paths:
               type: object
               required: [note]
               properties:
-                note: {type: string, minLength: 1, description: "Why it is safe to go on, in up to 1000 bytes."}
+                note: {type: string, minLength: 1, description: "Why it is safe to go on, in up to 1000 characters."}
       responses:
         "200":
           description: The loss.
           content: {application/json: {schema: {$ref: "#/components/schemas/Loss"}}}
         "400": *invalid
         "401": *unauthorized
+        "403": *forbidden
         "408": *bodyTimeout
         "409":
           description: "`no_loss`: none has been recorded."
@@ -303,10 +399,39 @@ webhooks:
                 timestamp: {$ref: "#/components/schemas/Time"}
                 data: {$ref: "#/components/schemas/Loss"}
       responses: *taken
+  operatorAction:
+    post:
+      operationId: receiveOperatorAction
+      summary: An operator changed something, or read an answer
+      description: "Sent like any other event, but only with `events.audit: true`."
+      security: []
+      parameters: *signed
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [type, timestamp, data]
+              properties:
+                type:
+                  type: string
+                  enum: [operator.resolved, operator.amended, operator.reopened, operator.erased, operator.read,
+                         operator.accepted_loss]
+                timestamp: {$ref: "#/components/schemas/Time"}
+                data:
+                  type: object
+                  description: Also the `data` of an operation's event as it then stands, or of `store.lost`.
+                  required: [by]
+                  properties:
+                    by: {type: string, description: The operator's name.}
+                    note: {type: [string, "null"]}
+                  additionalProperties: {}
+      responses: *taken
 
 components:
   securitySchemes:
-    adminToken: {type: http, scheme: bearer, description: "`admin.token`, or else the one printed at start."}
+    adminToken: {type: http, scheme: bearer, description: "`admin.token`, one in `admin.operators`, or else the one printed at start."}
 
   schemas:
     Id: {type: string, minLength: 32, maxLength: 32, description: In hex. It stays the same when a key runs again.}
@@ -323,11 +448,11 @@ components:
       required: [id, key, state, attempts, created_at, updated_at, expires_at]
       properties:
         id: {$ref: "#/components/schemas/Id"}
-        key: {type: [string, array], items: {type: string}, description: A list if it has several parts.}
+        key: {type: [string, array], items: {type: string}, description: "A list if it has several parts, and empty once erased."}
         state: {$ref: "#/components/schemas/State"}
         attempts: {type: integer, description: "How many requests were, or may have been, sent to the backend."}
         created_at: {$ref: "#/components/schemas/Time"}
-        updated_at: {$ref: "#/components/schemas/Time", description: The last change of state.}
+        updated_at: {$ref: "#/components/schemas/Time", description: "The last change of state, or correction."}
         expires_at: {$ref: "#/components/schemas/Time", description: From then on the key runs as new.}
         reason: {$ref: "#/components/schemas/Reason"}
         response:
@@ -341,12 +466,19 @@ components:
     Operation:
       allOf: [{$ref: "#/components/schemas/Status"}]
       type: object
-      required: [route, method, path, labels, history]
+      required: [route, method, path, labels, history, replays]
       properties:
         route: {type: string}
         method: {type: string}
         path: {type: string, description: Without its query.}
-        labels: {type: object, additionalProperties: {type: string}, description: By selector.}
+        labels: {type: object, additionalProperties: {type: string}, description: "By selector, in the order of the settings."}
+        replays:
+          type: object
+          description: Since the key last ran. It lags by up to 5 seconds, and may be too low after a crash.
+          required: [count, last_at]
+          properties:
+            count: {type: integer}
+            last_at: {type: [string, "null"]}
         quiet_at:
           $ref: "#/components/schemas/Time"
           description: >
@@ -364,9 +496,10 @@ components:
           type: string
           enum: [claimed, completed, failed, uncertain_answer, not_sent, refused, no_answer, stopped_waiting,
                  lease_lapsed, late_answer_conflict, reconcile_inconclusive, reconciled_completed, reconciled_not_run,
-                 resolved_completed, resolved_not_run]
+                 resolved_completed, resolved_not_run, amended, reopened, erased]
         status: {type: [integer, "null"], description: The backend's answer to the attempt or the probe.}
         note: {type: [string, "null"]}
+        by: {type: string, description: "The operator's name, if an operator did it."}
 
     Page:
       type: object
@@ -374,6 +507,17 @@ components:
       properties:
         operations: {type: array, items: {$ref: "#/components/schemas/Operation"}}
         next: {type: [string, "null"]}
+        scanned: {type: integer, description: "Where the whole store is read, how many records this call looked at."}
+        unreadable: {type: integer, description: "How many of those are damaged or need a missing key, and so cannot match."}
+
+    Answer:
+      type: object
+      required: [status]
+      properties:
+        status: {type: integer, minimum: 200, maximum: 599}
+        headers: {type: object, additionalProperties: {type: string}, description: Repeated values are joined by commas.}
+        body: {type: string}
+        body_base64: {type: string, description: "In place of `body`, where that is not UTF-8."}
 
     Resolution:
       type: object
@@ -381,15 +525,10 @@ components:
       properties:
         as: {type: string, enum: [completed, not_run]}
         attempts: {type: integer, description: The count that you saw. The verdict is refused if it has changed.}
-        note: {type: string, description: Up to 1000 bytes. It stays in the history.}
+        note: {type: string, description: Up to 1000 characters. It stays in the history.}
         response:
-          type: object
+          $ref: "#/components/schemas/Answer"
           description: With `completed`, what retries are replayed. Without it they get 410 `answer_unavailable`.
-          required: [status]
-          properties:
-            status: {type: integer, minimum: 200, maximum: 599}
-            headers: {type: object, additionalProperties: {type: string}}
-            body: {type: string}
 
     Loss:
       type: [object, "null"]
@@ -403,10 +542,17 @@ components:
 
     Overview:
       type: object
-      required: [version, now, draining, store, loss, routes, upstreams, requests, duplicates_prevented, traffic]
+      required: [version, now, operator, draining, store, loss, routes, upstreams, requests, duplicates_prevented, traffic]
       properties:
         version: {type: string}
         now: {$ref: "#/components/schemas/Time"}
+        operator:
+          type: object
+          description: Whose token this call carried.
+          required: [name, role]
+          properties:
+            name: {type: string}
+            role: {type: string, enum: [operator, viewer]}
         draining: {type: boolean}
         store:
           type: [object, "null"]

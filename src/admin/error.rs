@@ -6,7 +6,7 @@ use serde_json::json;
 use super::response::{AdminResponse, of_type};
 use crate::{
     ledger::LedgerError,
-    operation::{Damaged, NotResolvable},
+    operation::{ChangeRefused, Damaged},
     store::StoreError,
 };
 
@@ -14,8 +14,12 @@ use crate::{
 pub enum AdminError {
     #[error("{0}")]
     Invalid(String),
-    #[error("This call needs the admin token, as `Authorization: Bearer TOKEN`.")]
+    #[error("This call needs the admin token or an operator's, as `Authorization: Bearer TOKEN`.")]
     Unauthorized,
+    #[error("This token is a viewer's, which can neither change anything nor read an answer.")]
+    Forbidden,
+    #[error("The operation is completed, but has no stored answer: none was kept, or it has been erased.")]
+    NoAnswer,
     #[error("The admin listener has nothing at this path.")]
     NotFound,
     #[error("No operation has this id. Its record may have expired, which is no proof that it never ran.")]
@@ -25,15 +29,17 @@ pub enum AdminError {
     #[error("The request's body did not arrive in time. Nothing was changed.")]
     Timeout,
     #[error("Nothing was changed: {0}.")]
-    NotResolvable(#[from] NotResolvable),
+    ChangeRefused(#[from] ChangeRefused),
     #[error("The request's body is larger than {0} bytes. Nothing was changed.")]
     TooLarge(usize),
     #[error("The operation's record cannot be read: {0}.")]
     Damaged(Damaged),
     #[error("The store is unavailable: {0}.")]
     Store(#[from] StoreError),
-    #[error("The store is unavailable: {0}. The verdict may have been stored, so look at the operation again.")]
-    VerdictInDoubt(StoreError),
+    #[error(
+        "The store is unavailable: {0}. The change may have been stored, so look at the operation or make the call again."
+    )]
+    ChangeInDoubt(StoreError),
     /// Health checks need no token, so they are not told the cause.
     #[error("The store cannot be written. The gateway's log has the cause.")]
     NotWritable,
@@ -50,15 +56,19 @@ impl AdminError {
         match self {
             AdminError::Invalid(_) => (StatusCode::BAD_REQUEST, "invalid_request"),
             AdminError::Unauthorized => (StatusCode::UNAUTHORIZED, "unauthorized"),
+            AdminError::Forbidden => (StatusCode::FORBIDDEN, "forbidden"),
+            AdminError::NoAnswer => (StatusCode::GONE, "answer_unavailable"),
             AdminError::NotFound => (StatusCode::NOT_FOUND, "not_found"),
             AdminError::NoRecord => (StatusCode::NOT_FOUND, "no_record"),
             AdminError::MethodNotAllowed(_) => (StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed"),
             AdminError::Timeout => (StatusCode::REQUEST_TIMEOUT, "request_timeout"),
-            AdminError::NotResolvable(NotResolvable::NotUnknown(_)) => (StatusCode::CONFLICT, "not_unknown"),
-            AdminError::NotResolvable(NotResolvable::Stale(_)) => (StatusCode::CONFLICT, "attempts_changed"),
+            AdminError::ChangeRefused(ChangeRefused::NotUnknown(_)) => (StatusCode::CONFLICT, "not_unknown"),
+            AdminError::ChangeRefused(ChangeRefused::Stale(_)) => (StatusCode::CONFLICT, "attempts_changed"),
+            AdminError::ChangeRefused(ChangeRefused::NotCompleted(_)) => (StatusCode::CONFLICT, "not_completed"),
+            AdminError::ChangeRefused(ChangeRefused::Erased) => (StatusCode::CONFLICT, "erased"),
             AdminError::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "request_too_large"),
             AdminError::Damaged(_) => (StatusCode::INTERNAL_SERVER_ERROR, "record_damaged"),
-            AdminError::Store(_) | AdminError::VerdictInDoubt(_) | AdminError::NotWritable => {
+            AdminError::Store(_) | AdminError::ChangeInDoubt(_) | AdminError::NotWritable => {
                 (StatusCode::SERVICE_UNAVAILABLE, "store_unavailable")
             }
             AdminError::StoreLost => (StatusCode::SERVICE_UNAVAILABLE, "store_lost"),

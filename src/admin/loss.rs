@@ -4,11 +4,12 @@ use hyper::body::Incoming;
 use serde::Deserialize;
 
 use super::{
+    auth::Operator,
     error::AdminError,
-    operations::receive,
+    request::{read_json, required_note},
     response::{self, AdminResponse},
 };
-use crate::{gateway::Gateway, operation::MAX_NOTE};
+use crate::{ledger::Ledger, telemetry::log};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object with `note`")]
@@ -16,13 +17,11 @@ struct AcceptLossBody {
     note: String,
 }
 
-pub async fn accept(gateway: &Gateway, body: Incoming) -> Result<AdminResponse, AdminError> {
-    let AcceptLossBody { note } = serde_json::from_slice(&receive(body).await?)
-        .map_err(|fault| AdminError::Invalid(format!("The body is not an acceptance in JSON: {fault}.")))?;
-    if note.trim().is_empty() || note.len() > MAX_NOTE {
-        return Err(AdminError::Invalid(format!("`note` must say why, in at most {MAX_NOTE} bytes.")));
-    }
-    let loss = gateway.ledger.accept_loss(&note).await?.ok_or(AdminError::NoLoss)?;
-    tracing::info!(noticed_at = %loss.noticed_at, note, "a loss of records is accepted by an operator");
-    Ok(response::json(&gateway.ledger.view_loss(&loss)))
+pub async fn accept(ledger: &Ledger, operator: Operator, body: Incoming) -> Result<AdminResponse, AdminError> {
+    let AcceptLossBody { note } = read_json(body, "an acceptance").await?;
+    let (Operator { name: by, address, .. }, note) = (operator, required_note(note)?);
+    let loss = ledger.accept_loss(&by, &note).await?.ok_or(AdminError::NoLoss)?;
+    let noticed_at = loss.noticed_at;
+    tracing::info!(target: log::ALWAYS, %noticed_at, by, %address, note, "a loss of records is accepted by an operator");
+    Ok(response::json(&ledger.view_loss(&loss)))
 }

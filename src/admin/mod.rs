@@ -1,17 +1,21 @@
 //! The admin listener: health checks, metrics, the operators' API and their console.
 
+mod answer;
 mod auth;
+mod changes;
 mod console;
+mod cursor;
 mod error;
 mod health;
 mod listing;
 mod loss;
 mod operations;
 mod overview;
-mod resolution;
+mod request;
 mod response;
 mod router;
 mod scrape;
+mod supplied;
 mod traffic;
 
 pub use self::{console::WORDS, router::Admin};

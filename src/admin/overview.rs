@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{
+    auth::Operator,
     response::{self, AdminResponse},
     traffic::TrafficHistory,
 };
@@ -11,7 +12,12 @@ use crate::{gateway::Gateway, ledger::StoreCounts};
 /// The results that mean a repeated request was kept from the backend.
 const PREVENTED: [&str; 4] = ["replayed", "in_progress", "outcome_unknown", "answer_unavailable"];
 
-pub fn overview(gateway: &Gateway, store_counts: Option<StoreCounts>, traffic: &mut TrafficHistory) -> AdminResponse {
+pub fn overview(
+    gateway: &Gateway,
+    operator: &Operator,
+    store_counts: Option<StoreCounts>,
+    traffic: &mut TrafficHistory,
+) -> AdminResponse {
     let now = gateway.ledger.now();
     traffic.record(now, gateway.totals());
     let store = store_counts.map(|store_counts| {
@@ -25,6 +31,7 @@ pub fn overview(gateway: &Gateway, store_counts: Option<StoreCounts>, traffic: &
     response::json(&json!({
         "version": env!("CARGO_PKG_VERSION"),
         "now": now,
+        "operator": operator,
         "draining": gateway.is_draining(),
         "store": store,
         "loss": loss.map(|loss| gateway.ledger.view_loss(&loss)),

@@ -1,15 +1,17 @@
 //! Holds the admin listener's state, and hands each request to its handler.
 
-use std::{sync::Arc, time::Duration};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
-use http::{Method, Request};
+use http::{Method, Request, request::Parts};
 use hyper::body::Incoming;
 use metrics_exporter_prometheus::PrometheusHandle;
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::sleep};
 
 use super::{
-    auth::AdminToken,
+    answer,
+    auth::{AdminToken, Operator},
+    changes::{self, Action},
     console,
     error::AdminError,
     health::{self, StoreCheck},
@@ -20,6 +22,8 @@ use super::{
     traffic::TrafficHistory,
 };
 use crate::{gateway::Gateway, ledger::StoreCounts};
+
+const ONLY_READS: AdminError = AdminError::MethodNotAllowed("GET, HEAD");
 
 pub struct Admin {
     gateway: Arc<Gateway>,
@@ -35,20 +39,20 @@ impl Admin {
         gateway: Arc<Gateway>,
         metrics: PrometheusHandle,
         store_counts: watch::Receiver<Option<StoreCounts>>,
-        token: String,
+        token: Option<String>,
     ) -> Arc<Admin> {
         Arc::new(Admin {
             gateway,
             exporter: MetricsExporter::new(metrics),
             store_counts,
-            token: AdminToken::new(&token),
+            token: AdminToken::new(token.as_deref()),
             store_check: StoreCheck::default(),
             traffic: Mutex::default(),
         })
     }
 
-    pub fn set_token(&self, token: String) {
-        self.token.set(&token);
+    pub fn set_token(&self, token: Option<String>) {
+        self.token.set(token.as_deref());
     }
 
     /// Never ends.
@@ -67,41 +71,56 @@ impl Admin {
         }
     }
 
-    pub async fn handle(&self, request: Request<Incoming>) -> AdminResponse {
-        response::with_security_headers(self.route(request).await.unwrap_or_else(AdminResponse::from))
+    pub async fn handle(&self, request: Request<Incoming>, address: IpAddr) -> AdminResponse {
+        response::with_security_headers(self.route(request, address).await.unwrap_or_else(AdminResponse::from))
     }
 
-    async fn route(&self, request: Request<Incoming>) -> Result<AdminResponse, AdminError> {
-        let (head, body) = request.into_parts();
+    async fn route(&self, request: Request<Incoming>, address: IpAddr) -> Result<AdminResponse, AdminError> {
+        let (gateway, (head, body)) = (&*self.gateway, request.into_parts());
         let segments: Vec<_> = head.uri.path().split('/').filter(|segment| !segment.is_empty()).collect();
-        if segments.first() == Some(&"v1") {
-            self.token.authorize(&head.headers)?;
-        }
-        let gateway = &*self.gateway;
-        let reads = matches!(head.method, Method::GET | Method::HEAD);
         match segments[..] {
-            ["v1", "operations", id, "resolve"] if head.method == Method::POST => {
-                operations::resolve(gateway, id, body).await
+            ["v1", ref call @ ..] => {
+                let named = &gateway.config().settings.admin.operators;
+                self.call(self.token.authenticate(&head.headers, named, address)?, call, &head, body).await
             }
-            ["v1", "store", "accept-loss"] if head.method == Method::POST => loss::accept(gateway, body).await,
-            ["v1", "operations", _, "resolve"] | ["v1", "store", "accept-loss"] => {
-                Err(AdminError::MethodNotAllowed("POST"))
-            }
-            ["v1", "operations", id] if reads => operations::show(gateway, id).await,
-            ["v1", "operations"] if reads => operations::list(gateway, head.uri.query()).await,
-            ["v1", "overview"] if reads => Ok(overview(gateway, *self.store_counts.borrow(), &mut self.traffic.lock())),
-            ["healthz"] if reads => Ok(response::text("ok\n")),
-            ["readyz"] if reads => health::readiness(gateway),
-            ["readyz", "store"] if reads => health::store_readiness(gateway, &self.store_check).await,
-            ["metrics"] if reads => Ok(self.exporter.scrape(gateway)),
-            [] if reads => Ok(console::page()),
-            ["console", name] if reads => console::file(name).ok_or(AdminError::NotFound),
-            []
-            | ["v1", "operations", _]
-            | ["v1", "operations" | "overview"]
-            | ["healthz" | "readyz" | "metrics"]
-            | ["readyz", "store"] => Err(AdminError::MethodNotAllowed("GET, HEAD")),
+            [] | ["healthz" | "readyz" | "metrics"] | ["readyz", "store"] if !is_read(&head) => Err(ONLY_READS),
+            ["healthz"] => Ok(response::text("ok\n")),
+            ["readyz"] => health::readiness(gateway),
+            ["readyz", "store"] => health::store_readiness(gateway, &self.store_check).await,
+            ["metrics"] => Ok(self.exporter.scrape(gateway)),
+            [] => Ok(console::page()),
+            ["console", name] if is_read(&head) => console::file(name).ok_or(AdminError::NotFound),
             _ => Err(AdminError::NotFound),
         }
     }
+
+    async fn call(
+        &self,
+        operator: Operator,
+        path: &[&str],
+        head: &Parts,
+        body: Incoming,
+    ) -> Result<AdminResponse, AdminError> {
+        let (gateway, ledger) = (&self.gateway, &*self.gateway.ledger);
+        let post = if head.method == Method::POST { Ok(()) } else { Err(AdminError::MethodNotAllowed("POST")) };
+        match *path {
+            ["operations" | "overview"] | ["operations", _] | ["operations", _, "answer"] if !is_read(head) => {
+                Err(ONLY_READS)
+            }
+            ["overview"] => Ok(overview(gateway, &operator, *self.store_counts.borrow(), &mut self.traffic.lock())),
+            ["operations"] => operations::list(ledger, head.uri.query()).await,
+            ["operations", id] => operations::show(ledger, id).await,
+            ["operations", id, "answer"] => answer::show(gateway, operator.privileged()?, id).await,
+            ["operations", id, action] => {
+                let action: Action = action.parse().map_err(|_| AdminError::NotFound)?;
+                changes::change(gateway, post.and(operator.privileged())?, id, action, body).await
+            }
+            ["store", "accept-loss"] => loss::accept(ledger, post.and(operator.privileged())?, body).await,
+            _ => Err(AdminError::NotFound),
+        }
+    }
+}
+
+fn is_read(head: &Parts) -> bool {
+    matches!(head.method, Method::GET | Method::HEAD)
 }

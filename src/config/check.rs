@@ -4,6 +4,7 @@ use std::{cell::RefCell, path::Path, sync::Arc};
 
 use super::{
     CacheUrl, Cors, DatabaseUrl, Router,
+    admin::check_admin,
     check_routes::check_routes,
     encryption::check_encryption_keys,
     environment::Environment,
@@ -43,6 +44,7 @@ pub(super) fn check(
     top.depending_on(&["listen"]).require(!shares_a_port, "admin.listen", "must differ from `listen`");
     check_listeners(&settings, &top);
     top.positive("defaults.timeout", settings.defaults.timeout);
+    check_admin(&settings.admin, &top.child("admin"));
     check_limits(&settings.limits, &top.child("limits"));
     load_postgres_tls(&mut settings, &top, folder, environment);
     check_store(&mut settings.store, &top.child("store"), folder);

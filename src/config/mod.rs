@@ -1,5 +1,6 @@
 //! From a YAML file and flags to checked, ready-to-use settings. `source.rs` has the steps in order.
 
+mod admin;
 mod cache_url;
 mod check;
 mod check_routes;
@@ -37,6 +38,7 @@ mod yaml;
 mod yaml_compat;
 
 pub use self::{
+    admin::{OperatorSettings, Role},
     cache_url::CacheUrl,
     check::Config,
     condition::{AnswerClass, Condition, ConditionLine, Rule, ValueTest},

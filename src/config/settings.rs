@@ -9,6 +9,7 @@ use smart_default::SmartDefault;
 
 use super::{
     CacheUrl, HttpUrl, Route, StoreUrl,
+    admin::AdminSettings,
     encryption::EncryptionKey,
     network::Network,
     tls::Tls,
@@ -58,16 +59,6 @@ pub struct Settings {
     pub defaults: Route,
     /// What is protected, and how. Left out, one route covers every path.
     pub routes: Vec<Route>,
-}
-
-#[derive(Deserialize, JsonSchema, SmartDefault)]
-#[serde(default, deny_unknown_fields)]
-pub struct AdminSettings {
-    /// Where operators and probes connect.
-    #[default(Address(([127, 0, 0, 1], 9090).into()))]
-    pub listen: Address,
-    /// The bearer token for the admin API. Unset, a random one is made and printed at start.
-    pub token: Option<Secret>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -209,7 +200,7 @@ pub struct Events {
     pub url: HttpUrl,
     /// The Standard Webhooks signing secret: `whsec_` and then base64.
     pub secret: SigningKey,
-    /// Whether `store.lost` is sent too.
+    /// Whether `store.lost` and the `operator.` events are sent too.
     #[serde(default)]
     pub audit: bool,
 }

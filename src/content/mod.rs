@@ -15,7 +15,7 @@ mod xml_path;
 
 pub use self::{
     body::Content,
-    coding::{Coding, DecodeError, decoding_reader, gunzip, is_encoded, known_codings},
+    coding::{Coding, DecodeError, decode, decoding_reader, gunzip, is_encoded, known_codings},
     form::{ESCAPED, query_values},
     hash::FieldHasher,
     media_type::{Format, has_media_type},

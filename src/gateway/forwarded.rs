@@ -13,7 +13,7 @@ pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for")
 
 /// The other end of a client's connection.
 pub struct Peer {
-    address: IpAddr,
+    pub address: IpAddr,
     /// The address as `X-Forwarded-For` takes it, made once for all of a connection's requests.
     pub(super) header: HeaderValue,
     pub(super) uses_tls: bool,

@@ -123,11 +123,15 @@ async fn find(
     let visible = |record: Arc<Record>| record.is_visible_to(&caller.credentials(id)).then_some(record);
     let mut record = ledger.read(id).await?.and_then(visible).ok_or(Code::NoRecord)?;
     if let Some(wait) = wait.filter(|_| record.phase() == Phase::Running) {
-        let ended = ledger.wait_while_running(id, now + wait.min(*route.timeout)).await.unwrap_or(record);
+        let ended =
+            ledger.wait_while_running(id, record.attempts, now + wait.min(*route.timeout)).await.unwrap_or(record);
         record = visible(ended).ok_or(Code::NoRecord)?;
     }
     // An `Idempotency-Key` is found through any route, so the operation's own must allow the lookup too.
-    let own_route = context.config.route_of(&record.intent.summary).ok_or(Code::LookupForbidden)?;
+    let (config, summary) = (&context.config, &record.intent.summary);
+    let by_name = || config.routes.iter().find(|route| route.settings.name == summary.route);
+    let own_route =
+        if record.is_erased() { by_name() } else { config.route_of(summary) }.ok_or(Code::LookupForbidden)?;
     check_allowed(kind, &own_route.settings, &caller)?;
     // `failed` and `rejected` invite a retry, so they are not shown where a retry would not be taken at their word.
     let has_first_sent = [route, &own_route.settings].iter().any(|route| route.first_sent != FirstSent::Off);

@@ -69,7 +69,7 @@ impl Code {
 impl Problem {
     /// Only for a record that this caller may see.
     pub fn about(self, id: Id, record: &Record, route: &Route) -> Problem {
-        let status_url = Some(status_url(route, &record.intent.summary));
+        let status_url = (!record.is_erased()).then(|| status_url(route, &record.intent.summary));
         Problem {
             operation: Some(Box::new(ProblemOperation { state: record.phase(), id: Some(id), status_url })),
             ..self

@@ -158,7 +158,8 @@ async fn wait_for_attempt(
         request.body = Body::default();
     }
     let _span = store_span(&context.span, "wait", gateway);
-    let ended = boxed(|| gateway.ledger.wait_while_running(*id, since + route.wait.min(*route.timeout)));
+    let ended =
+        boxed(|| gateway.ledger.wait_while_running(*id, record.attempts, since + route.wait.min(*route.timeout)));
     gateway.stop.run_until_cancelled(ended).await.flatten().unwrap_or(record)
 }
 
@@ -178,7 +179,8 @@ async fn answer_duplicate(
     request.body = Body::default();
     context.attempt = Some(record.attempts);
     context.serve_as(Served::Replayed);
-    Ok(Protected::Answered(replay(context, stored?, &request.head, echo).await))
+    let replayed = replay(context, stored?, &request.head, echo).await;
+    Ok(Protected::Answered(replayed.inspect(|_| context.gateway.ledger.count_replay(*id, record))))
 }
 
 fn refusal(why: Refusal, identity: &Identity, record: &Record, route: &Route) -> Problem {

@@ -50,7 +50,7 @@ pub struct Gateway {
 impl Gateway {
     pub fn new(config: Config, ledger: Arc<Ledger>, connector: Arc<dyn Connector>) -> Arc<Gateway> {
         ledger.set_writes_events(config.settings.events.is_some());
-        ledger.set_announces_losses(config.settings.events.as_ref().is_some_and(|events| events.audit));
+        ledger.set_audits(config.settings.events.as_ref().is_some_and(|events| events.audit));
         ledger.buffers.set_limit(*config.settings.limits.max_buffered);
         Arc::new(Gateway {
             buffers: ledger.buffers.clone(),
@@ -72,7 +72,7 @@ impl Gateway {
         let old = self.config();
         self.ledger.set_writes_events(config.settings.events.is_some());
         self.ledger.codec.reload(&config.settings.store);
-        self.ledger.set_announces_losses(config.settings.events.as_ref().is_some_and(|events| events.audit));
+        self.ledger.set_audits(config.settings.events.as_ref().is_some_and(|events| events.audit));
         self.buffers.set_limit(*config.settings.limits.max_buffered);
         self.config.store(Arc::new(ActiveConfig::new(config, old.connector.clone(), Some(&old))));
     }
@@ -111,10 +111,7 @@ impl Gateway {
     }
 
     /// Runs work that would hold up other requests on a thread of its own.
-    pub(super) async fn offload<T: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<T, Code> {
+    pub async fn offload<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, Code> {
         let permit = self.heavy_jobs.clone().acquire_owned().await;
         let done = tokio::task::spawn_blocking(move || {
             let _permit = permit;

@@ -1,4 +1,4 @@
-//! Copies of completed records, which never change. The cache decides nothing: whatever goes wrong with it is a miss.
+//! Copies of completed records. The cache decides nothing: whatever goes wrong with it is a miss.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -9,15 +9,21 @@ use tokio::{
     time::{Instant, timeout},
 };
 
+use super::{
+    entries::{SHARED_FOR, blank},
+    timed_store::TimedStore,
+};
 use crate::{
     operation::{Answer, Codec, Id, Record, State, Timestamp},
-    store::{Cache, Entry, StoreError, StoreErrorKind},
+    store::{Cache, Entry, StoreError, StoreErrorKind, version_of},
     telemetry::Throttle,
 };
 
 const PATIENCE: Duration = Duration::from_millis(250);
 /// After it has been slow, a server is left alone for this long, so that a hung one does not delay every request.
 const REST: Duration = Duration::from_secs(1);
+/// How long a copy that could not be confirmed is kept out, should its write be still on its way.
+const DOUBT: Duration = Duration::from_secs(10);
 const MAX_SMALL_FILLS: usize = 1024;
 
 pub struct ReplayCache {
@@ -50,18 +56,37 @@ impl ReplayCache {
     }
 
     /// Called once the database has committed the record that `copy` encodes. Nobody waits for it to be written.
-    pub fn fill(&self, id: Id, copy: impl FnOnce() -> Entry) {
+    ///
+    /// A fill that ends long after the database was asked may have missed a correction whose fence is gone again.
+    pub fn fill(&self, id: Id, database: &Arc<TimedStore>, asked_at: Instant, copy: impl FnOnce() -> Entry) {
         if self.is_resting(self.cache.server_of(id)) {
             return;
         }
         let (cache, limit, copy) = (self.cache.clone(), self.timeout, copy());
         let turns = if copy.is_large() { &self.large_calls } else { &self.small_fills };
         if let Ok(turn) = turns.clone().try_acquire_owned() {
+            let (database, version) = (database.clone(), version_of(&copy.bytes));
             tokio::spawn(async move {
                 _ = timeout(limit, cache.put(copy)).await;
+                if asked_at.elapsed() >= SHARED_FOR
+                    && !database
+                        .get(id)
+                        .await
+                        .is_ok_and(|stored| stored.value.as_deref().and_then(version_of) == version)
+                {
+                    _ = timeout(limit, cache.replace(blank(id, DOUBT))).await;
+                }
                 drop(turn);
             });
         }
+    }
+
+    /// Puts a blank in place of the copy. No fill replaces it.
+    pub async fn fence(&self, id: Id, ttl: Duration) -> Result<(), StoreError> {
+        let fenced = timeout(self.timeout * 2, self.cache.replace(blank(id, ttl))).await;
+        fenced.unwrap_or_else(|_| Err(StoreError::timed_out())).map_err(|error| {
+            StoreError::in_doubt(format!("the cache did not confirm that it dropped its copy: {}", error.cause))
+        })
     }
 
     async fn read(&self, id: Id) -> Option<Bytes> {

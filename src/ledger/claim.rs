@@ -67,7 +67,7 @@ impl Ledger {
         };
         let result = self.claim_alone(&request).await?;
         if let (Some(leader), ClaimResult::Taken(found)) = (leader, &result) {
-            leader.finish(found);
+            self.share_result(leader, found);
         }
         let result = match result {
             ClaimResult::Won(claim) if claim.is_protected() && self.must_check(&request) => {
@@ -157,7 +157,7 @@ impl Ledger {
 
         let sent = before.as_ref().map_or(0, |before| before.record.attempts);
         let guard = guard.map(|id| Guard { id, version: guard_version });
-        let claimant = || Claimant { holder, intent: intent.clone(), policy, sent };
+        let claimant = || Claimant { holder, intent: intent.clone(), policy, claimed_at: judged_at, sent };
         let error = match (step, seen.stored) {
             (Ok(ClaimStep::Run), Some(mine)) => {
                 return Ok(ClaimResult::Won(

@@ -7,6 +7,8 @@ use crate::{
     store::{Entry, Index, IndexTimes},
 };
 
+/// A completed record may serve a request that arrives this long after the read that found it began.
+pub const SHARED_FOR: Duration = Duration::from_millis(500);
 /// A store counts a TTL from when the write lands, which is a little after the record's own reckoning.
 const EXPIRY_SLACK: Duration = Duration::from_secs(1);
 /// A withdrawn record stays this long, unseen, so that a delayed copy of its claim cannot land.

@@ -8,7 +8,7 @@
 use std::time::Duration;
 
 use bytes::{BufMut, Bytes};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     operation::{Codec, Damaged, Id, Record, StatusView, Timestamp, Token},
@@ -31,17 +31,28 @@ impl OutboxEvent {
     pub const LIFETIME: Duration = Duration::from_secs(7 * 86_400);
 
     pub(super) fn of(id: Id, version: Token, record: &Record) -> OutboxEvent {
-        let event = json!({
-            "type": format!("operation.{}", record.phase()),
-            "timestamp": record.updated_at,
-            "data": StatusView::with_route(id, record),
-        });
-        OutboxEvent {
-            id: id.of_event(version),
-            happened_at: record.updated_at,
-            body: event.to_string().into(),
-            version,
-        }
+        let data = json!(StatusView::with_route(id, record));
+        OutboxEvent::new(id, version, &format!("operation.{}", record.phase()), record.updated_at, data)
+    }
+
+    /// `None` unless an operator made the record's last change. The same write may have an event for its state.
+    pub(super) fn of_action(id: Id, version: Token, record: &Record) -> Option<OutboxEvent> {
+        let (action, entry) = record.last_action()?;
+        let mut data = json!(StatusView::with_route(id, record));
+        (data["by"], data["note"]) = (json!(entry.operator()), json!(entry.note));
+        Some(OutboxEvent::new(id, Token(!version.0), &format!("operator.{action}"), record.updated_at, data))
+    }
+
+    pub fn of_reading(id: Id, version: Token, record: &Record, by: &str, now: Timestamp) -> OutboxEvent {
+        let mut data = json!(StatusView::with_route(id, record));
+        data["by"] = json!(by);
+        OutboxEvent::new(id, version, "operator.read", now, data)
+    }
+
+    /// `subject` is the entry that it is about.
+    pub(super) fn new(subject: Id, version: Token, kind: &str, happened_at: Timestamp, data: Value) -> OutboxEvent {
+        let body = json!({"type": kind, "timestamp": happened_at, "data": data}).to_string().into();
+        OutboxEvent { id: subject.of_event(version), happened_at, body, version }
     }
 
     /// It outlasts its lifetime by a day, so that a gateway finds it and counts it as dropped.

@@ -244,7 +244,7 @@ impl Claim {
     /// It starts from a read: what landed unheard may differ from a guess, which must not reach the cache or a waiter.
     /// It ends only with a write, since a read may come from a primary whose replicas lack what it shows.
     async fn write_again(&self, outcome: &Outcome, version: Token) -> Result<bool, LedgerError> {
-        let Snapshot { stored, read_at } =
+        let Snapshot { stored, read_at, .. } =
             self.write_outcome(outcome, version, self.ledger.get(self.id).await?).await?;
         let Some(stored) = stored else { return Ok(true) };
         let is_written = read_at.is_none() || self.ledger.write_unchanged(self.id, &stored).await?;
@@ -285,7 +285,7 @@ impl Claim {
     }
 
     fn as_last_written(&self) -> Snapshot {
-        Snapshot { stored: Some(self.mine.clone()), read_at: None }
+        Snapshot { stored: Some(self.mine.clone()), ..Snapshot::default() }
     }
 
     async fn write_outcome(

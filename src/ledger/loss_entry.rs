@@ -47,6 +47,12 @@ pub fn decode(bytes: &[u8]) -> Result<Loss, Damaged> {
 }
 
 pub fn event(loss: &Loss, version: Token) -> OutboxEvent {
-    let body = json!({"type": "store.lost", "timestamp": loss.noticed_at, "data": loss.view(None)});
-    OutboxEvent { id: LOSS_ID.of_event(version), happened_at: loss.noticed_at, body: body.to_string().into(), version }
+    OutboxEvent::new(LOSS_ID, version, "store.lost", loss.noticed_at, json!(loss.view(None)))
+}
+
+/// `None` if the loss has not been accepted.
+pub fn acceptance_event(loss: &Loss, version: Token, by: &str, note: &str) -> Option<OutboxEvent> {
+    let mut data = json!(loss.view(Some(note.into())));
+    data["by"] = json!(by);
+    Some(OutboxEvent::new(LOSS_ID, Token(!version.0), "operator.accepted_loss", loss.acceptance.as_ref()?.at, data))
 }

@@ -16,7 +16,6 @@ pub struct LossWatch {
     pub process: Token,
     pub wants_hold: bool,
     /// `events.audit`.
-    pub announces: AtomicBool,
     /// Whether the store has been asked for its last loss yet.
     pub has_read: AtomicBool,
     last: RwLock<Option<Arc<Loss>>>,
@@ -36,7 +35,6 @@ impl LossWatch {
         LossWatch {
             process: fresh_token(),
             wants_hold: on_loss == OnLoss::Hold,
-            announces: false.into(),
             has_read: false.into(),
             last: RwLock::default(),
             parts: (0..u8::MAX).map(|_| PartWatch::default()).collect(),

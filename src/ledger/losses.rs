@@ -24,19 +24,15 @@ impl Ledger {
         self.last_loss().is_some_and(|loss| loss.is_holding())
     }
 
-    pub fn set_announces_losses(&self, on: bool) {
-        self.losses.announces.store(on, Relaxed);
-    }
-
     /// Learns what other gateways have recorded, and writes back what the store has forgotten.
     pub async fn refresh_loss(&self) -> Result<(), LedgerError> {
-        self.update_loss(|last| last.cloned()).await.map(drop)
+        self.update_loss(None, |last| last.cloned()).await.map(drop)
     }
 
     /// Ends a hold. `None` if no loss is recorded.
-    pub async fn accept_loss(&self, note: &str) -> Result<Option<Loss>, LedgerError> {
+    pub async fn accept_loss(&self, by: &str, note: &str) -> Result<Option<Loss>, LedgerError> {
         let sealed = self.codec.get().keys.seal(LOSS_ID, &[], &[note.as_bytes()]);
-        self.update_loss(|last| Some(last?.accepted(&sealed, self.now()))).await
+        self.update_loss(Some((by, note)), |last| Some(last?.accepted(&sealed, self.now()))).await
     }
 
     /// Without its note, if this gateway lacks the key.
@@ -46,7 +42,7 @@ impl Ledger {
     }
 
     pub(super) async fn report_loss(&self, last_whole_at: Timestamp, noticed_at: Timestamp) -> Result<(), LedgerError> {
-        self.update_loss(|last| Some(self.loss_between(last_whole_at, noticed_at, last))).await.map(drop)
+        self.update_loss(None, |last| Some(self.loss_between(last_whole_at, noticed_at, last))).await.map(drop)
     }
 
     fn loss_between(&self, last_whole_at: Timestamp, noticed_at: Timestamp, last: Option<&Loss>) -> Loss {
@@ -54,8 +50,13 @@ impl Ledger {
         Loss::reported(last, LossReport { last_whole_at, noticed_at, reporter, wants_hold })
     }
 
-    /// `decide` is shown the later of what is stored and what this gateway remembers.
-    async fn update_loss(&self, decide: impl Fn(Option<&Loss>) -> Option<Loss>) -> Result<Option<Loss>, LedgerError> {
+    /// `decide` is shown the later of what is stored and what this gateway remembers. `accepted_by` is an operator and
+    /// their note.
+    async fn update_loss(
+        &self,
+        accepted_by: Option<(&str, &str)>,
+        decide: impl Fn(Option<&Loss>) -> Option<Loss>,
+    ) -> Result<Option<Loss>, LedgerError> {
         let mut found = self.store.get(LOSS_ID).await?.value;
         for _ in 0..MAX_ROUNDS {
             let decoded = found.as_deref().map(loss_entry::decode).transpose();
@@ -71,9 +72,11 @@ impl Ledger {
             let Some(next) = next.filter(|next| next.supersedes(stored.as_ref())) else { return Ok(stored) };
             let (expected, version) = (found.as_deref().and_then(version_of), fresh_token());
             let is_new = last.is_none_or(|last| last.noticed_at != next.noticed_at);
-            let event = (is_new && self.losses.announces.load(Relaxed))
-                .then(|| Box::new(loss_entry::event(&next, version).entry(&self.codec.get(), now, now)));
-            let write = Write { expected, event, ..Write::insert(loss_entry::encode(&next, version)) };
+            let accepted = accepted_by.and_then(|(by, note)| loss_entry::acceptance_event(&next, version, by, note));
+            let events = is_new.then(|| loss_entry::event(&next, version)).into_iter().chain(accepted);
+            let events = events.filter(|_| self.audits.load(Relaxed));
+            let events = events.map(|event| event.entry(&self.codec.get(), now, now)).collect();
+            let write = Write { expected, events, ..Write::insert(loss_entry::encode(&next, version)) };
             match self.store.write(write).await?.value {
                 Swap::Written => {
                     self.losses.learn(&next);

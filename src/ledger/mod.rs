@@ -7,6 +7,7 @@ mod clock;
 mod codec;
 mod completed_guard;
 mod copy;
+mod corrections;
 mod damage_log;
 mod entries;
 mod event;
@@ -21,7 +22,11 @@ mod losses;
 mod outbox;
 mod queries;
 mod records;
+mod replay_counts;
+mod replay_tally;
 mod replays;
+mod search;
+mod sharing;
 mod single_flight;
 #[cfg(test)]
 mod tests;
@@ -41,5 +46,7 @@ pub use self::{
     lease::Claim,
     queries::StoreCounts,
     records::{Ledger, LedgerError},
+    replay_counts::ReplayCount,
     replays::ReplayError,
+    search::{SearchCursor, SearchPage},
 };

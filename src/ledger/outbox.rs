@@ -1,6 +1,6 @@
 //! The outbox: reading an event that is due, and then postponing or removing it.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use super::{
     Ledger, LedgerError, OutboxEvent,
@@ -12,6 +12,15 @@ use crate::{
 };
 
 impl Ledger {
+    /// With `events.audit`, queues an event that goes with no change to a record.
+    pub async fn audit(&self, event: impl FnOnce(Token) -> OutboxEvent) -> Result<(), StoreError> {
+        if self.audits.load(Relaxed) {
+            let entry = event(fresh_token()).entry(&self.codec.get(), self.now(), self.now());
+            self.store.write(Write::insert(entry)).await?;
+        }
+        Ok(())
+    }
+
     /// Reads an event that has been taken. `None` if it has expired or is damaged, and so will never be delivered.
     ///
     /// One that only this gateway cannot read is an error. It stays for its lifetime, and falls due again when the

@@ -35,7 +35,7 @@ impl Ledger {
         index: Index,
         mut after: Option<IndexPosition>,
         limit: usize,
-        is_wanted: impl Fn(&Record) -> bool,
+        is_wanted: impl Fn(Id, &Record) -> bool,
     ) -> Result<RecordPage, StoreError> {
         let (mut operations, mut scanned) = (Vec::new(), 0);
         while scanned < MAX_SCANNED {
@@ -49,7 +49,7 @@ impl Ledger {
             let records = join_all(places.iter().map(|place| self.read_stored(place.id))).await;
             for (place, record) in places.into_iter().zip(records) {
                 match record {
-                    Ok(Some(record)) if index_times(&record).get(index).is_some() && is_wanted(&record) => {
+                    Ok(Some(record)) if index_times(&record).get(index).is_some() && is_wanted(place.id, &record) => {
                         if operations.len() == limit {
                             return Ok(RecordPage { operations, next: after });
                         }

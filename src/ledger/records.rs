@@ -1,7 +1,7 @@
 //! The compare-and-swap loop through which every record is changed.
 
 use std::{
-    ops::ControlFlow,
+    collections::BTreeMap,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -11,6 +11,7 @@ use std::{
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use super::{
@@ -21,14 +22,15 @@ use super::{
     entries::{answer_in, entry, fresh_token, index_times},
     event::OutboxEvent,
     loss_watch::LossWatch,
-    replays::{ReplayError, Replays},
-    single_flight::{FlightLeader, FlightRole, SingleFlight},
+    replay_tally::ReplayTally,
+    replays::Replays,
+    single_flight::SingleFlight,
     timed_store::TimedStore,
     waiters::Waiters,
 };
 use crate::{
     config,
-    operation::{Answer, Damaged, Id, NotResolvable, Record, ResolvedBy, State, Timestamp, Token, Verdict},
+    operation::{ChangeRefused, Damaged, Id, Record, ResolvedBy, State, Timestamp, Token, Verdict},
     resilience::{Buffers, boxed},
     store::{Cache, Entry, IndexTimes, MAX_BATCHED_SIZE, Store, StoreError, Swap, Timed, Write},
     telemetry::{Throttle, metric},
@@ -38,16 +40,20 @@ use crate::{
 const MAX_ROUNDS: usize = 32;
 
 pub struct Ledger {
-    pub(super) store: TimedStore,
-    cache: Option<ReplayCache>,
+    pub(super) store: Arc<TimedStore>,
+    pub(super) cache: Option<ReplayCache>,
     pub codec: ActiveCodec,
     pub(super) lease: Duration,
     pub(super) waiters: Waiters,
     pub(super) flights: SingleFlight,
     pub(super) losses: LossWatch,
     pub(super) completed_guards: Mutex<Vec<CompletedGuard>>,
-    replays: Replays,
+    pub(super) replays: Replays,
+    /// With when each one's record expires.
+    pub(super) unwritten_tallies: Mutex<BTreeMap<Id, (ReplayTally, Timestamp)>>,
+    pub(super) search_turn: tokio::sync::Mutex<()>,
     writes_events: AtomicBool,
+    pub(super) audits: AtomicBool,
     /// Outcomes that are still being written. Drain waits for them.
     pub unwritten: TaskTracker,
     /// The account of `max_buffered`. It has no limit until the gateway sets one.
@@ -77,6 +83,8 @@ pub(super) struct VersionedRecord {
 pub(super) struct Snapshot {
     pub(super) stored: Option<VersionedRecord>,
     pub(super) read_at: Option<Timestamp>,
+    /// When the call that read or wrote it began.
+    pub(super) asked_at: Option<Instant>,
 }
 
 /// What a transition makes of the record that it is shown: what to write, if anything, and what to tell the caller.
@@ -85,7 +93,7 @@ pub(super) type Decision<T> = (Option<Record>, T);
 impl Ledger {
     pub fn new(store: Arc<dyn Store>, cache: Option<Arc<dyn Cache>>, settings: &config::StoreSettings) -> Arc<Ledger> {
         Arc::new(Ledger {
-            store: TimedStore::new(store, settings),
+            store: Arc::new(TimedStore::new(store, settings)),
             cache: cache.map(|cache| ReplayCache::new(cache, *settings.timeout)),
             codec: ActiveCodec::new(settings),
             lease: *settings.lease,
@@ -94,7 +102,10 @@ impl Ledger {
             losses: LossWatch::new(settings.on_loss),
             completed_guards: Mutex::default(),
             replays: Replays::new(),
+            unwritten_tallies: Mutex::default(),
+            search_turn: Default::default(),
             writes_events: AtomicBool::new(false),
+            audits: AtomicBool::new(false),
             unwritten: TaskTracker::new(),
             buffers: Buffers::new(usize::MAX),
             record_log: DamageLog::default(),
@@ -107,6 +118,11 @@ impl Ledger {
         self.writes_events.store(on, Relaxed);
     }
 
+    /// Whether losses, and what operators do, are sent as events too.
+    pub fn set_audits(&self, on: bool) {
+        self.audits.store(on, Relaxed);
+    }
+
     pub(super) fn report_conflict(&self, id: Id) {
         metrics::counter!(metric::CONFLICTS).increment(1);
         tracing::error!(%id, "conflict: an attempt succeeded after a later one had begun, so both may have run");
@@ -115,38 +131,6 @@ impl Ledger {
     /// The store's time, as near as it is known.
     pub fn now(&self) -> Timestamp {
         self.store.clock.now()
-    }
-
-    pub async fn read(&self, id: Id) -> Result<Option<Arc<Record>>, LedgerError> {
-        let leader = match self.share_read(id).await {
-            ControlFlow::Break(completed) => return Ok(Some(completed)),
-            ControlFlow::Continue(leader) => leader,
-        };
-        let found = self.read_alone(id).await?;
-        if let Some((leader, found)) = leader.zip(found.as_ref()) {
-            leader.finish(found);
-        }
-        Ok(found)
-    }
-
-    /// Breaks with the completed record, if a replay holds it or a call that is under way finds it. Otherwise the
-    /// caller asks the store, as the leader if it is the first.
-    pub(super) async fn share_read(&self, id: Id) -> ControlFlow<Arc<Record>, Option<FlightLeader<'_>>> {
-        let is_live = |record: &Arc<Record>| self.now() < record.expires_at;
-        if let Some(completed) = self.replays.record(id).filter(is_live) {
-            return ControlFlow::Break(completed);
-        }
-        match self.flights.join(id) {
-            FlightRole::Leader(leader) => ControlFlow::Continue(Some(leader)),
-            FlightRole::Follower(read) => {
-                read.wait().await.clone().filter(is_live).map_or(ControlFlow::Continue(None), ControlFlow::Break)
-            }
-        }
-    }
-
-    /// The verified body of a large answer. Its record serves later duplicates for as long as the body is held.
-    pub async fn shared_body(&self, id: Id, record: &Record, answer: &Answer) -> Result<Bytes, ReplayError> {
-        self.replays.body(id, record, answer, &self.buffers).await
     }
 
     /// Waits for no leader, so a leader may call it.
@@ -169,12 +153,21 @@ impl Ledger {
         attempts: u32,
         verdict: &Verdict,
         resolver: &ResolvedBy,
-    ) -> Result<Option<Result<Arc<Record>, NotResolvable>>, LedgerError> {
-        let resolved = self.update(id, |record, now| match record.resolved(attempts, verdict, resolver, now) {
-            Ok(resolved) => (Some(resolved), Ok(())),
-            Err(refusal) => (None, Err(refusal)),
-        });
+    ) -> Result<Option<Result<Arc<Record>, ChangeRefused>>, LedgerError> {
+        let resolved = self.try_update(id, |record, now| record.resolved(attempts, verdict, resolver, now));
         Ok(resolved.await?.map(|(record, outcome)| outcome.map(|()| record)))
+    }
+
+    pub(super) async fn try_update(
+        &self,
+        id: Id,
+        transition: impl Fn(&Record, Timestamp) -> Result<Record, ChangeRefused>,
+    ) -> Result<Option<(Arc<Record>, Result<(), ChangeRefused>)>, LedgerError> {
+        let decide = |record: &Record, now| match transition(record, now) {
+            Ok(changed) => (Some(changed), Ok(())),
+            Err(refusal) => (None, Err(refusal)),
+        };
+        self.update(id, decide).await
     }
 
     /// Reads a record, and replaces it if `decide` says so. `None` if there is none.
@@ -236,13 +229,12 @@ impl Ledger {
         seen: &mut Snapshot,
         now: Timestamp,
     ) -> Result<bool, LedgerError> {
-        let announces = self.writes_events.load(Relaxed) && record.needs_event();
+        let asked_at = Some(Instant::now());
         let write = |companion| Write {
             entry: self.entry(id, version, &record, now),
             expected: seen.stored.as_ref().map(|stored| stored.version),
             old_indexes: seen.stored.as_ref().map(|stored| index_times(&stored.record)).unwrap_or_default(),
-            event: announces
-                .then(|| Box::new(OutboxEvent::of(id, version, &record).entry(&self.codec.get(), now, now))),
+            events: self.events_for(id, version, &record, now),
             // A write that rests on no read assumes that the key is new.
             marker: (seen.stored.is_none() && seen.read_at.is_none()).then(|| self.marker_beside(id)).flatten(),
             companion,
@@ -259,12 +251,21 @@ impl Ledger {
                 self.store.write(write(companion)).await?
             };
         *seen = match &swap {
-            Swap::Written => {
-                Snapshot { stored: Some(VersionedRecord { version, record: Arc::new(record) }), read_at: None }
-            }
-            Swap::Found(bytes) => Snapshot { stored: Some(self.decode(id, bytes)?), read_at: Some(read_at) },
+            Swap::Written => Snapshot {
+                stored: Some(VersionedRecord { version, record: Arc::new(record) }),
+                read_at: None,
+                asked_at,
+            },
+            Swap::Found(bytes) => Snapshot { stored: Some(self.decode(id, bytes)?), read_at: Some(read_at), asked_at },
         };
         Ok(swap == Swap::Written)
+    }
+
+    fn events_for(&self, id: Id, version: Token, record: &Record, now: Timestamp) -> Vec<Entry> {
+        let of_state =
+            (self.writes_events.load(Relaxed) && record.needs_event()).then(|| OutboxEvent::of(id, version, record));
+        let of_action = self.audits.load(Relaxed).then(|| OutboxEvent::of_action(id, version, record)).flatten();
+        of_state.into_iter().chain(of_action).map(|event| event.entry(&self.codec.get(), now, now)).collect()
     }
 
     /// Writes a record again as it is, which repairs its indexes and waits for replicas. The version stays, so no other
@@ -280,8 +281,9 @@ impl Ledger {
     }
 
     pub(super) async fn get(&self, id: Id) -> Result<Snapshot, LedgerError> {
+        let asked_at = Some(Instant::now());
         let Timed { now, value } = self.store.get(id).await?;
-        Ok(Snapshot { stored: value.map(|bytes| self.decode(id, &bytes)).transpose()?, read_at: Some(now) })
+        Ok(Snapshot { stored: value.map(|bytes| self.decode(id, &bytes)).transpose()?, read_at: Some(now), asked_at })
     }
 
     pub(super) fn entry(&self, id: Id, version: Token, record: &Record, now: Timestamp) -> Entry {
@@ -313,8 +315,8 @@ impl Ledger {
         if !matches!(record.state, State::Running { .. }) {
             self.waiters.wake(id, record);
         }
-        if let (Some(cache), State::Completed { .. }) = (&self.cache, &record.state) {
-            cache.fill(id, || self.entry(id, *version, record, self.now()));
+        if let (Some(cache), Some(asked_at), State::Completed { .. }) = (&self.cache, seen.asked_at, &record.state) {
+            cache.fill(id, &self.store, asked_at, || self.entry(id, *version, record, self.now()));
         }
     }
 }

@@ -11,11 +11,12 @@ use parking_lot::Mutex;
 use tokio::{
     sync::{OnceCell, Semaphore},
     task::yield_now,
+    time::Instant,
 };
 
 use super::entries::answer_in;
 use crate::{
-    operation::{Answer, Id, Record},
+    operation::{Answer, Digest, Id, Record, Timestamp},
     resilience::Buffers,
 };
 
@@ -38,6 +39,8 @@ pub enum ReplayError {
 struct SharedReplay {
     id: Id,
     record: Arc<Record>,
+    /// Until then its record stands in for a read of the store.
+    trusted_until: Mutex<Option<Instant>>,
     body: OnceCell<Result<Bytes, ReplayError>>,
     by_id: ReplaysById,
 }
@@ -53,9 +56,19 @@ impl Replays {
         Replays { by_id: ReplaysById::default(), starts: Semaphore::new(STARTS_PER_ROUND) }
     }
 
-    pub fn record(&self, id: Id) -> Option<Arc<Record>> {
+    /// For a request that `arrived` at this moment.
+    pub fn record(&self, id: Id, arrived: Instant) -> Option<Arc<Record>> {
         let shared = self.by_id.lock().get(&id)?.upgrade()?;
-        (!shared.has_failed()).then(|| shared.record.clone())
+        let is_trusted = shared.trusted_until.lock().is_some_and(|until| arrived < until);
+        (is_trusted && !shared.has_failed()).then(|| shared.record.clone())
+    }
+
+    /// The store has been seen to hold `found`.
+    pub fn confirm(&self, id: Id, found: &Record, until: Instant) {
+        let shared = self.by_id.lock().get(&id).and_then(Weak::upgrade);
+        if let Some(shared) = shared.filter(|shared| identity(&shared.record) == identity(found)) {
+            *shared.trusted_until.lock() = Some(until);
+        }
     }
 
     /// The verified body of `answer`, which is the one in `record`.
@@ -86,8 +99,6 @@ impl Replays {
     }
 
     fn share(&self, id: Id, record: &Record) -> Arc<SharedReplay> {
-        // A key that has expired can be used again while a slow client still reads its old answer.
-        let identity = |record: &Record| (record.expires_at, answer_in(record).map(|answer| answer.sha256));
         // Declared before the lock, since dropping the last reference takes the lock.
         let known;
         let mut by_id = self.by_id.lock();
@@ -99,10 +110,21 @@ impl Replays {
             return known.clone();
         }
         let record = Arc::new(record.clone());
-        let shared = Arc::new(SharedReplay { id, record, body: OnceCell::new(), by_id: self.by_id.clone() });
+        let shared = Arc::new(SharedReplay {
+            id,
+            record,
+            trusted_until: Mutex::default(),
+            body: OnceCell::new(),
+            by_id: self.by_id.clone(),
+        });
         by_id.insert(id, Arc::downgrade(&shared));
         shared
     }
+}
+
+/// An operation can be corrected, or expire and run again, while a slow client still reads its old answer.
+fn identity(record: &Record) -> (Timestamp, Option<Digest>) {
+    (record.updated_at, answer_in(record).map(|answer| answer.sha256))
 }
 
 impl SharedReplay {

@@ -13,7 +13,8 @@ const SLOWEST_POLL: Duration = Duration::from_millis(200);
 
 impl Ledger {
     /// The record once it is no longer `running`. `None` at `deadline`, if too many wait, or if it is withdrawn.
-    pub async fn wait_while_running(self: &Arc<Self>, id: Id, deadline: Instant) -> Option<Arc<Record>> {
+    /// `attempts` is its count as it was seen running.
+    pub async fn wait_while_running(self: &Arc<Self>, id: Id, attempts: u32, deadline: Instant) -> Option<Arc<Record>> {
         let _slot = self.waiters.admit()?;
         let ended = async {
             loop {
@@ -22,9 +23,9 @@ impl Ledger {
                     tokio::spawn(self.clone().poll(id, wakeup.clone()));
                 }
                 let ended = wakeup.wait().await.clone();
-                // Only `completed` is final. Any other state may be older than the attempt that is waited for.
+                // Anything else may be older than the attempt that is waited for.
                 let current = match ended.phase() {
-                    Phase::Completed => Some(ended),
+                    Phase::Completed if ended.attempts >= attempts => Some(ended),
                     _ => self.read_stored(id).await.ok().flatten(),
                 };
                 if let Some(ended) = current.filter(|current| current.phase() != Phase::Running) {

@@ -118,6 +118,7 @@ impl Record {
             updated_at: now,
             expires_at: now,
             history: Vec::new(),
+            cutoff: None,
         }
     }
 }

@@ -7,8 +7,10 @@ use super::Timestamp;
 pub(super) const MAX_ENTRIES: usize = 32;
 const FIRST_ENTRIES: usize = 8;
 
-/// The longest note that an operator may leave, in bytes.
+/// The longest note that an operator may leave, in characters.
 pub const MAX_NOTE: usize = 1000;
+/// The operator who has `admin.token`. This name is never stored, so that every release can read what they write.
+pub const ADMIN: &str = "admin";
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct HistoryEntry {
@@ -17,6 +19,27 @@ pub struct HistoryEntry {
     pub event: Event,
     pub status: Option<u16>,
     pub note: Option<String>,
+    #[serde(skip)]
+    pub by: Option<String>,
+}
+
+/// Who made a change, unless that is [`ADMIN`], and why.
+#[derive(Clone, Debug)]
+pub struct Annotation {
+    pub by: Option<String>,
+    pub note: Option<String>,
+}
+
+#[cfg(test)]
+impl Annotation {
+    pub const NONE: Annotation = Annotation { by: None, note: None };
+}
+
+impl HistoryEntry {
+    /// Who did it, if an operator did.
+    pub fn operator(&self) -> Option<&str> {
+        self.event.action().map(|_| self.by.as_deref().unwrap_or(ADMIN))
+    }
 }
 
 /// The numbers are stored, so they never change.
@@ -48,12 +71,34 @@ pub enum Event {
     ReconciledNotRun = 12,
     ResolvedCompleted = 13,
     ResolvedNotRun = 14,
+    Amended = 15,
+    Reopened = 16,
+    Erased = 17,
 }
 
 impl Event {
     /// Whether a write that ends in this event has moved the operation to a state worth announcing.
     pub(super) fn changes_state(self) -> bool {
-        !matches!(self, Event::Claimed | Event::Refused | Event::LateAnswerConflict | Event::ReconcileInconclusive)
+        !matches!(
+            self,
+            Event::Claimed
+                | Event::Refused
+                | Event::LateAnswerConflict
+                | Event::ReconcileInconclusive
+                | Event::Amended
+                | Event::Erased
+        )
+    }
+
+    /// What an operator did, as the log and events name it.
+    pub(super) fn action(self) -> Option<&'static str> {
+        match self {
+            Event::ResolvedCompleted | Event::ResolvedNotRun => Some("resolved"),
+            Event::Amended => Some("amended"),
+            Event::Reopened => Some("reopened"),
+            Event::Erased => Some("erased"),
+            _ => None,
+        }
     }
 }
 

@@ -30,6 +30,11 @@ impl Id {
         Id(bytes)
     }
 
+    /// Names the entry that counts the operation's replays.
+    pub fn of_replays(self) -> Id {
+        Id((u128::from_be_bytes(self.0) ^ u128::from(u64::MAX)).to_be_bytes())
+    }
+
     pub fn hex(self) -> [u8; 32] {
         let mut digits = [0; 32];
         hex::encode_to_slice(self.0, &mut digits).expect("two digits for each byte");

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use serde::Serialize;
 
 use super::{
-    Answer, Credentials, Digest, Event, Timestamp, Token,
+    Annotation, Answer, Credentials, Digest, Event, Timestamp, Token,
     history::{self, HistoryEntry},
 };
 
@@ -22,6 +22,16 @@ pub struct Record {
     pub updated_at: Timestamp,
     pub expires_at: Timestamp,
     pub history: Vec<HistoryEntry>,
+    /// From an operator's first correction on.
+    pub cutoff: Option<Cutoff>,
+}
+
+/// The attempts whose successes an operator has overruled, so that one which is written again changes nothing.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Cutoff {
+    pub attempts: u32,
+    /// An attempt that went on without the store does not know its number, but it does know when it began.
+    pub at: Timestamp,
 }
 
 /// The request that an operation stands for.
@@ -72,7 +82,7 @@ pub enum State {
 }
 
 /// A state's public name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Phase {
@@ -166,7 +176,17 @@ impl Record {
     /// Adds a history entry for the latest attempt.
     pub(super) fn log(&mut self, at: Timestamp, event: Event, status: Option<u16>, note: Option<String>) {
         let at = self.history.last().map_or(self.created_at, |last| last.at).max(at);
-        history::append(&mut self.history, HistoryEntry { at, attempt: self.attempts, event, status, note });
+        history::append(&mut self.history, HistoryEntry { at, attempt: self.attempts, event, status, note, by: None });
+    }
+
+    pub(super) fn log_action(&mut self, at: Timestamp, event: Event, Annotation { by, note }: &Annotation) {
+        self.log(at, event, None, note.clone());
+        self.history.last_mut().into_iter().for_each(|entry| entry.by = by.clone());
+    }
+
+    /// What an operator did and its entry, if that is the last thing to have happened.
+    pub fn last_action(&self) -> Option<(&'static str, &HistoryEntry)> {
+        self.history.last().and_then(|entry| Some((entry.event.action()?, entry)))
     }
 
     pub(super) fn last_event(&self) -> Option<Event> {

@@ -25,6 +25,7 @@ pub struct Claimant {
     pub holder: Token,
     pub intent: Arc<Intent>,
     pub policy: RecordPolicy,
+    pub claimed_at: Timestamp,
     /// The operation's attempts before this claim, plus those sent under it.
     pub sent: u32,
 }
@@ -40,7 +41,9 @@ pub enum Settlement {
 
 impl Record {
     pub fn settle(&self, attempt: &Claimant, outcome: &Outcome, now: Timestamp) -> Settlement {
+        let is_overruled = self.cutoff.is_some_and(|it| attempt.sent <= it.attempts && attempt.claimed_at <= it.at);
         match (&self.state, outcome) {
+            (_, Outcome::Completed { .. }) if is_overruled => Settlement::Unchanged,
             (&State::Running { claim, .. }, _) if claim.holder == attempt.holder => {
                 Settlement::Settled(self.concluded(claim, attempt.sent, outcome, now))
             }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Answer, Event, Phase, Reason, Record, State, Timestamp};
+use super::{Annotation, Answer, Event, Phase, Reason, Record, State, Timestamp};
 
 #[derive(Clone, Debug)]
 pub enum Verdict {
@@ -12,9 +12,7 @@ pub enum Verdict {
 
 #[derive(Clone, Debug)]
 pub enum ResolvedBy {
-    Operator {
-        note: Option<String>,
-    },
+    Operator(Annotation),
     /// The backend answered a probe with `status`.
     Reconciliation {
         status: u16,
@@ -22,11 +20,15 @@ pub enum ResolvedBy {
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum NotResolvable {
+pub enum ChangeRefused {
     #[error("only an unknown operation can be resolved, and this one is {0}")]
     NotUnknown(Phase),
     #[error("the operation has changed since it was looked at: its count of attempts is {0}")]
     Stale(u32),
+    #[error("this needs a completed operation, and this one is {0}")]
+    NotCompleted(Phase),
+    #[error("the operation has been erased, and stays as it is until it expires")]
+    Erased,
 }
 
 impl Record {
@@ -37,10 +39,10 @@ impl Record {
         verdict: &Verdict,
         resolver: &ResolvedBy,
         now: Timestamp,
-    ) -> Result<Record, NotResolvable> {
-        let State::Unknown { claim, .. } = self.state else { return Err(NotResolvable::NotUnknown(self.phase())) };
+    ) -> Result<Record, ChangeRefused> {
+        let State::Unknown { claim, .. } = self.state else { return Err(ChangeRefused::NotUnknown(self.phase())) };
         if attempts != self.attempts {
-            return Err(NotResolvable::Stale(self.attempts));
+            return Err(ChangeRefused::Stale(self.attempts));
         }
         let (state, by_operator, by_probe) = match verdict.clone() {
             Verdict::Completed { status, answer } => {
@@ -50,7 +52,7 @@ impl Record {
         };
         let mut record = self.clone();
         match resolver {
-            ResolvedBy::Operator { note } => record.log(now, by_operator, None, note.clone()),
+            ResolvedBy::Operator(annotation) => record.log_action(now, by_operator, annotation),
             ResolvedBy::Reconciliation { status } => record.log(now, by_probe, Some(*status), None),
         }
         record.enter(state, claim.policy, now);

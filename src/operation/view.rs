@@ -1,8 +1,6 @@
 //! A record as JSON: for its caller, and with more detail for operators. Neither holds a body or a credential.
 
-use std::collections::BTreeMap;
-
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::{Id, Phase, Reason, Record, State, Timestamp, history::HistoryEntry};
 
@@ -29,8 +27,23 @@ pub struct OperatorView<'a> {
     status: StatusView<'a>,
     method: &'a str,
     path: &'a str,
-    labels: BTreeMap<&'a str, &'a str>,
-    history: &'a [HistoryEntry],
+    #[serde(serialize_with = "as_object")]
+    labels: &'a [(String, String)],
+    history: Vec<HistoryView<'a>>,
+}
+
+#[derive(Serialize)]
+struct HistoryView<'a> {
+    #[serde(flatten)]
+    entry: &'a HistoryEntry,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    by: Option<&'a str>,
+}
+
+/// In the order of the settings.
+fn as_object<S: Serializer>(pairs: &[(String, String)], serializer: S) -> Result<S::Ok, S::Error> {
+    let is_first = |position: usize| pairs[..position].iter().all(|(name, _)| *name != pairs[position].0);
+    serializer.collect_map((0..pairs.len()).filter(|it| is_first(*it)).map(|it| (&pairs[it].0, &pairs[it].1)))
 }
 
 #[derive(Serialize)]
@@ -51,6 +64,7 @@ impl<'a> StatusView<'a> {
         StatusView {
             id,
             key: match record.intent.summary.key.as_slice() {
+                [] => KeyView::One(""),
                 [only] => KeyView::One(only),
                 parts => KeyView::Parts(parts),
             },
@@ -85,8 +99,8 @@ impl<'a> OperatorView<'a> {
             status: StatusView::with_route(id, record),
             method: summary.method.as_str(),
             path: &summary.path,
-            labels: summary.labels.iter().map(|(selector, value)| (selector.as_str(), value.as_str())).collect(),
-            history: &record.history,
+            labels: &summary.labels,
+            history: record.history.iter().map(|entry| HistoryView { entry, by: entry.operator() }).collect(),
         }
     }
 }

@@ -53,7 +53,7 @@ async fn scan(ledger: &Ledger, active: &ActiveConfig) -> Result<(), LedgerError>
     };
     let mut after = None;
     loop {
-        let page = ledger.list(Index::Unknown, after, PAGE_SIZE, Record::lacks_probe).await?;
+        let page = ledger.list(Index::Unknown, after, PAGE_SIZE, |_, record| record.lacks_probe()).await?;
         let wanted = page.operations.iter().filter(|(id, record)| scheduled(*id, record).is_some());
         let writes: Vec<_> = wanted.map(|&(id, _)| ledger.reschedule(id, move |found| scheduled(id, found))).collect();
         try_join_all(writes).await?;

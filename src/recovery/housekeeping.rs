@@ -11,6 +11,7 @@ use crate::{
 };
 
 const COUNT_EVERY: Duration = Duration::from_secs(3);
+const WRITE_REPLAY_COUNTS_EVERY: Duration = Duration::from_secs(3);
 const PURGE_EVERY: Duration = Duration::from_secs(5);
 /// Between batches, so that a backlog of expired rows leaves the store to requests most of the time.
 const PURGE_REST: Duration = Duration::from_millis(10);
@@ -26,6 +27,13 @@ pub async fn count_operations(ledger: &Ledger, latest: watch::Sender<Option<Stor
         }
         latest.send_replace(counts);
         sleep(COUNT_EVERY).await;
+    }
+}
+
+pub async fn write_replay_counts(ledger: &Ledger) {
+    loop {
+        sleep(WRITE_REPLAY_COUNTS_EVERY).await;
+        ledger.write_replay_counts().await;
     }
 }
 

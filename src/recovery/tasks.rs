@@ -26,6 +26,7 @@ pub async fn run(gateway: Arc<Gateway>, counts: watch::Sender<Option<StoreCounts
         CALLS.work_through(ledger, Index::Events, || sender.has_address(), |id, _| sender.deliver(id)),
         watch_for_losses(ledger),
         housekeeping::count_operations(ledger, counts),
+        housekeeping::write_replay_counts(ledger),
         housekeeping::purge(ledger),
         housekeeping::warn_of_risks(ledger),
     );

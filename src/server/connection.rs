@@ -160,9 +160,9 @@ impl Handler {
                 let awaits_continue = request.headers().contains_key(EXPECT);
                 gateway::handle(gateway.clone(), request.map(|body| Body::upload(body, awaits_continue)), peer).await
             }
-            Handler::Operators(_, admin, _) => {
-                boxed(|| admin.handle(request)).await.map(|body| body.into_inner().unwrap_or_default().into())
-            }
+            Handler::Operators(_, admin, _) => boxed(|| admin.handle(request, peer.address))
+                .await
+                .map(|body| body.into_inner().unwrap_or_default().into()),
         };
         Ok(answer.map(|body| WatchedBody::new(body, exchange)))
     }

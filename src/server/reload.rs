@@ -29,7 +29,7 @@ impl Server {
         let (mut config, active) = (loaded.map_err(|errors| errors.to_string())?, self.gateway.config());
         log_warnings(&config);
         let (new, old) = (&mut config.settings, &active.settings);
-        if new.admin.token != old.admin.token {
+        if new.admin.token != old.admin.token || new.admin.needs_random_token() != old.admin.needs_random_token() {
             self.admin.set_token(admin_token(new)?);
         }
         log::set_level(new.log.level);

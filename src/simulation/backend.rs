@@ -174,12 +174,15 @@ fn take_event(world: &World, id: &str, body: &str) -> Answer {
     }
     if world.books.lock().events.insert(id.into()) {
         let event: serde_json::Value = serde_json::from_str(body).unwrap();
+        if event["type"] == "operator.accepted_loss" {
+            return Answer::Whole(200, String::new());
+        }
         if event["type"] == "store.lost" {
             world.note(Fact::LossAnnounced);
             return Answer::Whole(200, String::new());
         }
-        let [id, state] = ["id", "state"].map(|name| event["data"][name].as_str().unwrap());
-        let key = world.keys.lock()[id];
+        let (_, state) = event["type"].as_str().unwrap().split_once('.').unwrap();
+        let key = world.keys.lock()[event["data"]["id"].as_str().unwrap()];
         world.note(Fact::Announced { key, state: state.into() });
     }
     Answer::Whole(200, String::new())

@@ -1,6 +1,6 @@
 //! The promise, as rules about a journal. Nothing here knows how the gateway keeps it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::journal::{Fact, Journal, Order, Reply};
 use crate::operation::{Event, Phase};
@@ -23,6 +23,10 @@ struct Operation<'a> {
     phase: Option<Phase>,
     attempts: u32,
     answer: Option<&'a str>,
+    /// Each answer that has been stored, with the place in the journal from which it must not be served.
+    answers: BTreeMap<&'a str, usize>,
+    /// Those that were stored as the outcome of an attempt.
+    outcomes: BTreeSet<&'a str>,
     /// The place in the journal up to which its record was running, unknown or completed.
     held_until: usize,
     /// Requests whose clients were told that they went no further.
@@ -43,7 +47,10 @@ pub fn check(journal: &Journal) -> Result<(), String> {
         let key = match fact {
             Fact::Arrived(order) | Fact::Declined(order) => order.key,
             Fact::TookEffect { order, .. } | Fact::Told { order, .. } => order.key,
-            Fact::Stored { key, .. } | Fact::Guessed { key } | Fact::Announced { key, .. } => *key,
+            Fact::Stored { key, .. }
+            | Fact::Guessed { key }
+            | Fact::Announced { key, .. }
+            | Fact::Retracted { key, .. } => *key,
             Fact::Asked { order, .. } => {
                 asked_at.insert(order.request, place);
                 continue;
@@ -57,7 +64,9 @@ pub fn check(journal: &Journal) -> Result<(), String> {
         if operation.is_held() {
             operation.held_until = place;
         }
-        checked.and(operation.learn(fact)).map_err(|breach| format!("{breach}: {fact:?} at {at:?}"))?;
+        checked
+            .and(operation.learn(fact, place, &asked_at))
+            .map_err(|breach| format!("{breach}: {fact:?} at {at:?}"))?;
     }
     match operations.iter().find(|(_, operation)| !operation.unannounced.is_empty()) {
         Some((key, operation)) => Err(format!("key {key} was never announced as {:?}", operation.unannounced)),
@@ -82,7 +91,7 @@ fn check_rivals(operations: &BTreeMap<usize, Operation>, asked_at: &BTreeMap<usi
 }
 
 impl<'a> Operation<'a> {
-    fn learn(&mut self, fact: &'a Fact) -> Checked {
+    fn learn(&mut self, fact: &'a Fact, place: usize, asked_at: &BTreeMap<usize, usize>) -> Checked {
         match fact {
             Fact::Arrived(order) => self.arrived(*order)?,
             Fact::TookEffect { order, receipt } => {
@@ -91,12 +100,14 @@ impl<'a> Operation<'a> {
                 self.effects.push((*order, receipt));
             }
             Fact::Declined(order) => self.unexplained.retain(|other| other != order),
-            Fact::Stored { phase, attempts, event, answer, is_announced, .. } => {
-                self.unannounced.extend(is_announced.then(|| phase.to_string()));
+            Fact::Stored { phase, attempts, event, answer, announcements, .. } => {
+                self.unannounced.extend(announcements.iter().cloned());
                 self.stored(*phase, *attempts, *event, answer.as_deref())?;
             }
             Fact::Guessed { .. } => self.was_guessed_at = true,
-            Fact::Told { order, reply } => self.told(*order, reply)?,
+            Fact::Told { order, reply } => self.told(*order, reply, asked_at[&order.request])?,
+            // A probe may since have found the same answer anew.
+            Fact::Retracted { answer, .. } if self.answer != Some(answer) => _ = self.answers.insert(answer, place),
             Fact::Announced { state, .. } => {
                 let written = self.unannounced.iter().position(|written| written == state);
                 self.unannounced.remove(written.ok_or("an event tells of a change that was not stored")?);
@@ -119,7 +130,18 @@ impl<'a> Operation<'a> {
 
     fn stored(&mut self, phase: Phase, attempts: u32, event: Event, answer: Option<&'a str>) -> Checked {
         let was_completed = self.phase == Some(Phase::Completed);
-        require(!was_completed || (phase, answer) == (Phase::Completed, self.answer), "completed was replaced")?;
+        let is_correction = matches!(event, Event::Amended | Event::Reopened | Event::Erased);
+        let is_same = (phase, answer) == (Phase::Completed, self.answer);
+        require(!was_completed || is_same || is_correction, "completed was replaced")?;
+        require(was_completed || !is_correction || self.phase == Some(phase), "corrected, although not completed")?;
+        if let Some(answer) = answer.filter(|_| !is_same) {
+            require(event != Event::Completed || self.outcomes.insert(answer), "an old answer came back")?;
+            self.answers.insert(answer, usize::MAX);
+        }
+        if event == Event::Reopened {
+            self.was_guessed_at = true;
+            self.unexplained.clear();
+        }
         let is_verdict = matches!(event, Event::ResolvedNotRun | Event::ReconciledNotRun);
         if is_verdict && self.phase == Some(Phase::Unknown) {
             self.unexplained.clear();
@@ -131,13 +153,17 @@ impl<'a> Operation<'a> {
         require(attempts as usize >= self.arrivals.len(), "an attempt was forgotten")
     }
 
-    fn told(&mut self, order: Order, reply: &Reply) -> Checked {
+    fn told(&mut self, order: Order, reply: &Reply, asked_at: usize) -> Checked {
         match reply {
             Reply::Success { receipt, is_replayed } => {
+                let may_be_served = self.answers.get(receipt.as_str()).is_some_and(|until| asked_at < *until);
+                require(!is_replayed || may_be_served, "a replay of what the store does not hold")?;
+                if receipt.starts_with("amended") {
+                    return Ok(());
+                }
                 let (ran, _) = self.effects.iter().find(|(_, given)| given == receipt).ok_or("a made-up success")?;
                 require(ran.amount == order.amount || self.was_guessed_at, "another request's answer")?;
-                require(*is_replayed || *ran == order, "a replay that is not marked as one")?;
-                require(!is_replayed || self.answer == Some(receipt), "a replay that the store does not hold")
+                require(*is_replayed || *ran == order, "a replay that is not marked as one")
             }
             Reply::BackendError => require(self.arrivals.contains(&order), "an error that the backend did not give"),
             Reply::Problem { code } if NOT_FORWARDED.split(' ').any(|listed| listed == code) => {

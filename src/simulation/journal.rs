@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fmt, time::Duration};
 
 use super::scenario::{LossKind, Scenario};
-use crate::operation::{Event, Phase, Record, Timestamp};
+use crate::operation::{Event, Phase, Record, State, Timestamp};
 
 pub struct Journal {
     pub scenario: Scenario,
@@ -24,6 +24,11 @@ pub struct Order {
 
 pub fn key_of(record: &Record) -> usize {
     record.intent.summary.labels[0].1.parse().unwrap()
+}
+
+pub fn answer_of(record: &Record) -> Option<String> {
+    let State::Completed { answer: Some(answer), .. } = &record.state else { return None };
+    Some(answer.verified_body().unwrap().escape_ascii().to_string())
 }
 
 impl Order {
@@ -56,11 +61,17 @@ pub enum Fact {
         attempts: u32,
         event: Event,
         answer: Option<String>,
-        is_announced: bool,
+        /// The events that are owed for it.
+        announcements: Vec<String>,
     },
     /// An operator who has not looked is about to say that it did not run.
     Guessed {
         key: usize,
+    },
+    /// An operator has been told that their correction of this answer succeeded.
+    Retracted {
+        key: usize,
+        answer: String,
     },
     Told {
         order: Order,

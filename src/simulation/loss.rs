@@ -39,7 +39,7 @@ pub async fn accept_and_go_on(fleet: &Fleet) {
     // Long enough for any pause to end, and then for the allowance for clients' clocks to pass.
     sleep(SECOND * 11).await;
     let Node { process, gateway } = fleet.any();
-    process.run(gateway.ledger.accept_loss("Clients were told")).await;
+    process.run(gateway.ledger.accept_loss("on-call", "Clients were told")).await;
     sleep(SECOND).await;
 
     let new_key = fleet.world.scenario.keys;

@@ -69,7 +69,7 @@ fn the_promise_holds_through_faults() {
 
 const EXPECTED_SIGHTS: &str = "
     Completed Failed UncertainAnswer NotSent Refused NoAnswer StoppedWaiting LeaseLapsed LateAnswerConflict
-    ReconcileInconclusive ReconciledCompleted ReconciledNotRun ResolvedCompleted ResolvedNotRun
+    ReconcileInconclusive ReconciledCompleted ReconciledNotRun ResolvedCompleted ResolvedNotRun Amended Reopened Erased
     replayed announced in_progress attempt_failed outcome_unknown answer_unavailable answer_cut_off stream_cut_off key_reused
     circuit_open overloaded retry_budget_exhausted store_unavailable upstream_timeout upstream_unreachable
     credentials_changed emptied rolled_back loss_recorded loss_announced store_lost key_too_old";

@@ -11,14 +11,14 @@ use http_body_util::BodyExt;
 use tokio::time::{sleep, timeout};
 
 use super::{
-    journal::{Fact, Order, Reply, TOKENS, key_of},
+    journal::{Fact, Order, Reply, TOKENS, answer_of, key_of},
     process::Node,
     scenario::{one_of, up_to},
     world::{Fleet, World},
 };
 use crate::{
     gateway::{self, Peer},
-    operation::{ResolvedBy, Verdict},
+    operation::{Annotation, Answer, Correction, ResolvedBy, Verdict},
     store::Index,
     transport::Body,
 };
@@ -92,7 +92,7 @@ pub async fn operator(fleet: Arc<Fleet>) {
             continue;
         }
         let Node { process, gateway } = fleet.any();
-        let Some(Ok(page)) = process.run(gateway.ledger.list(Index::Unknown, None, 10, |_| true)).await else {
+        let Some(Ok(page)) = process.run(gateway.ledger.list(Index::Unknown, None, 10, |_, _| true)).await else {
             continue;
         };
         for (id, seen) in page.operations {
@@ -100,8 +100,27 @@ pub async fn operator(fleet: Arc<Fleet>) {
             sleep(up_to(one_of([Duration::ZERO, SECOND * 5]))).await;
             let Node { process, gateway } = fleet.any();
             process
-                .run(gateway.ledger.resolve(id, seen.attempts, &verdict, &ResolvedBy::Operator { note: None }))
+                .run(gateway.ledger.resolve(id, seen.attempts, &verdict, &ResolvedBy::Operator(Annotation::NONE)))
                 .await;
+        }
+    }
+}
+
+/// Changes completed operations on a whim, while their outcomes may still be on their way to the store or the cache.
+pub async fn corrector(fleet: Arc<Fleet>) {
+    let world = &fleet.world;
+    while !world.is_calm() {
+        sleep(up_to(one_of([SECOND / 10, SECOND * 2]))).await;
+        let Some((id, key)) = fastrand::choice(world.keys.lock().clone()) else { continue };
+        let (id, Node { process, gateway }) = (id.parse().unwrap(), fleet.any());
+        let Some(Ok(Some(seen))) = process.run(gateway.ledger.read(id)).await else { continue };
+        let answer = Answer::new(Vec::new(), format!("amended {}", fastrand::u32(..)).into());
+        let amend = Correction::Amend { status: 201, answer };
+        let correction = one_of([amend.clone(), amend, Correction::Reopen, Correction::Reopen, Correction::Erase]);
+        let annotation = Annotation { by: Some("ada".into()), note: None };
+        let corrected = process.run(gateway.ledger.correct(id, Some(seen.attempts), &correction, &annotation)).await;
+        if let (Some(Ok(Some(Ok(_)))), Some(answer)) = (corrected, answer_of(&seen)) {
+            world.note(Fact::Retracted { key, answer });
         }
     }
 }

@@ -18,6 +18,8 @@ pub struct Scenario {
     pub operators: usize,
     /// Operators free keys without looking at the backend.
     pub is_careless: bool,
+    /// An operator amends, reopens and erases completed operations.
+    pub corrects: bool,
     /// The backend gives some errors, and a maintenance page, with a 200.
     pub hides_errors: bool,
     pub reconciles: bool,
@@ -86,6 +88,7 @@ impl Scenario {
             clients: fastrand::usize(2..=4),
             operators: fastrand::usize(0..=2),
             is_careless: one_of([true, false, false]),
+            corrects: loss.is_none() && one_of([true, false]),
             hides_errors,
             reconciles,
             announces,

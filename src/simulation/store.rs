@@ -12,17 +12,17 @@ use futures_util::FutureExt;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    journal::{Fact, key_of},
+    journal::{Fact, answer_of, key_of},
     process::Process,
     scenario::{one_of, up_to},
     world::World,
 };
 use crate::{
     ledger::{LOSS_ID, decode_loss},
-    operation::{Event, Id, Record, State, Timestamp},
+    operation::{Codec, Event, Id, Keyring, State, Timestamp},
     store::{
-        Cache, Entry, Index, IndexPosition, ScanCursor, ScanPage, Store, StoreCache, StoreError, StoreFuture, Swap,
-        Timed, Write,
+        Cache, Entry, Index, IndexPosition, ScanCursor, ScanPage, ScanPurpose, Store, StoreCache, StoreError,
+        StoreFuture, Swap, Timed, Write,
     },
     testing::Memory,
 };
@@ -145,8 +145,8 @@ impl Store for Faulty {
         self.memory.count(index)
     }
 
-    fn scan(&self, from: Option<ScanCursor>) -> StoreFuture<'_, ScanPage> {
-        self.call(move |memory| memory.scan(from.clone()))
+    fn scan(&self, from: Option<ScanCursor>, purpose: ScanPurpose) -> StoreFuture<'_, ScanPage> {
+        self.call(move |memory| memory.scan(from.clone(), purpose))
     }
 
     fn forget(&self, id: Id) -> StoreFuture<'_, ()> {
@@ -160,18 +160,19 @@ fn witness(world: &World, id: Id, bytes: &Bytes) {
         let loss = decode_loss(bytes).unwrap();
         return world.note(Fact::LossRecorded { noticed_at: loss.noticed_at, is_accepted: loss.acceptance.is_some() });
     }
-    let Ok((_, record)) = Record::decode(bytes) else { return };
-    let event = record.history.last().unwrap().event;
-    let answer = match &record.state {
-        State::Completed { answer: Some(answer), .. } => {
-            Some(answer.verified_body().unwrap().escape_ascii().to_string())
-        }
+    let keys = Keyring { keys: Vec::new(), first_encrypts: false, fresh_salt: Default::default };
+    let Ok((_, record)) = (Codec { keys, compresses: false }).decode(id, bytes) else { return };
+    let (event, phase, attempts) = (record.history.last().unwrap().event, record.phase(), record.attempts);
+    let changes_state = !matches!(record.state, State::Running { .. } | State::Rejected { .. })
+        && !matches!(event, Event::LateAnswerConflict | Event::ReconcileInconclusive | Event::Refused)
+        && !matches!(event, Event::Amended | Event::Erased);
+    let action = match event {
+        Event::ResolvedCompleted | Event::ResolvedNotRun => Some("resolved".into()),
+        Event::Amended | Event::Reopened | Event::Erased => Some(format!("{event:?}").to_lowercase()),
         _ => None,
     };
-    let is_announced = world.scenario.announces
-        && !matches!(record.state, State::Running { .. } | State::Rejected { .. })
-        && !matches!(event, Event::LateAnswerConflict | Event::ReconcileInconclusive | Event::Refused);
-    let (key, phase, attempts) = (key_of(&record), record.phase(), record.attempts);
-    world.keys.lock().insert(id.to_string(), key);
-    world.note(Fact::Stored { key, phase, attempts, event, answer, is_announced });
+    let announcements = changes_state.then(|| phase.to_string()).into_iter().chain(action);
+    let announcements = announcements.filter(|_| world.scenario.announces).collect();
+    let key = *world.keys.lock().entry(id.to_string()).or_insert_with(|| key_of(&record));
+    world.note(Fact::Stored { key, phase, attempts, event, answer: answer_of(&record), announcements });
 }

@@ -70,7 +70,8 @@ impl World {
         let nodes = Mutex::new((0..gateways).map(|number| Node::start(&world, number)).collect());
         let fleet = Arc::new(Fleet { world: world.clone(), nodes });
 
-        let operators: JoinSet<_> = (0..operators).map(|_| people::operator(fleet.clone())).collect();
+        let mut operators: JoinSet<_> = (0..operators).map(|_| people::operator(fleet.clone())).collect();
+        operators.extend(world.scenario.corrects.then(|| people::corrector(fleet.clone())));
         let client = |number| people::client(fleet.clone(), number);
         let mut traffic: JoinSet<_> = (0..clients).map(client).collect();
         if let Some(kind) = world.scenario.loss {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 
-use super::{Entry, Index, IndexPosition, ScanCursor, ScanPage, StoreError, Swap, Write};
+use super::{Entry, Index, IndexPosition, ScanCursor, ScanPage, ScanPurpose, StoreError, Swap, Write};
 use crate::operation::{Id, Timestamp};
 
 pub type StoreFuture<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
@@ -55,7 +55,7 @@ pub trait Store: Send + Sync {
 
     /// Every live entry, a page at a time, by a way that does not hold up requests. One that is there from the first page
     /// to the last is given at least once.
-    fn scan(&self, from: Option<ScanCursor>) -> StoreFuture<'_, ScanPage>;
+    fn scan(&self, from: Option<ScanCursor>, purpose: ScanPurpose) -> StoreFuture<'_, ScanPage>;
 
     /// Takes an id out of the indexes if its record has expired.
     fn forget(&self, id: Id) -> StoreFuture<'_, ()>;

@@ -27,6 +27,6 @@ pub use self::{
     mysql::{connect_to_mysql, describe_mysql_error},
     open::{open, open_cache},
     postgres::{PostgresConnector, PostgresSessions, SessionPurpose},
-    scan::{MAX_SCANNED, MAX_SCANNED_SIZE, ScanCursor, ScanPage},
+    scan::{MAX_SCANNED, MAX_SCANNED_SIZE, ScanCursor, ScanPage, ScanPurpose},
     write::{Entry, MAX_BATCHED_SIZE, Swap, Write, version_of},
 };

@@ -17,7 +17,7 @@ pub struct Write {
     /// The indexes that the expected version is in.
     pub old_indexes: IndexTimes,
     /// Stored in the same atomic step, and only if the entry is.
-    pub event: Option<Box<Entry>>,
+    pub events: Vec<Entry>,
     /// An entry in the same part of the store. A store that can look for it at no cost, and finds it missing, writes
     /// nothing and fails with `MarkerMissing`. Any other ignores it.
     pub marker: Option<Id>,
@@ -47,7 +47,14 @@ pub fn version_of(bytes: &[u8]) -> Option<Token> {
 
 impl Write {
     pub fn insert(entry: Entry) -> Write {
-        Write { entry, expected: None, old_indexes: IndexTimes::default(), event: None, marker: None, companion: None }
+        Write {
+            entry,
+            expected: None,
+            old_indexes: IndexTimes::default(),
+            events: Vec::new(),
+            marker: None,
+            companion: None,
+        }
     }
 
     /// What it means for this write that `found` is stored. `None` if it may go ahead.

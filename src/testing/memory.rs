@@ -10,8 +10,8 @@ use tokio::time::Instant;
 use crate::{
     operation::{Id, Timestamp},
     store::{
-        Entry, Index, IndexPosition, IndexTimes, MAX_TAKEN, ScanCursor, ScanPage, Store, StoreError, StoreFuture, Swap,
-        Timed, Write, version_of,
+        Entry, Index, IndexPosition, IndexTimes, MAX_TAKEN, ScanCursor, ScanPage, ScanPurpose, Store, StoreError,
+        StoreFuture, Swap, Timed, Write, version_of,
     },
 };
 
@@ -75,14 +75,17 @@ impl Memory {
         contents.records.insert(entry.id, (entry.bytes, self.now() + entry.ttl));
     }
 
-    fn swap(&self, Write { entry, expected, old_indexes, event, companion, .. }: Write) -> Swap {
+    fn swap(&self, Write { entry, expected, old_indexes, events, companion, .. }: Write) -> Swap {
         match self.bytes(entry.id) {
             Some(found) if expected.is_none() || version_of(&found) != expected => {
                 if version_of(&found) == version_of(&entry.bytes) { Swap::Written } else { Swap::Found(found) }
             }
             _ => {
                 self.put(entry, old_indexes);
-                event.into_iter().chain(companion).for_each(|other| self.put(*other, IndexTimes::default()));
+                events
+                    .into_iter()
+                    .chain(companion.map(|it| *it))
+                    .for_each(|other| self.put(other, IndexTimes::default()));
                 Swap::Written
             }
         }
@@ -154,7 +157,7 @@ impl Store for Memory {
         self.reply(|| self.contents.lock().indexes[index as usize].len() as u64)
     }
 
-    fn scan(&self, from: Option<ScanCursor>) -> StoreFuture<'_, ScanPage> {
+    fn scan(&self, from: Option<ScanCursor>, _: ScanPurpose) -> StoreFuture<'_, ScanPage> {
         match from.map(|from| from.0[..].try_into().map(Id)).transpose() {
             Ok(after) => self.reply(|| self.page_after(after)),
             Err(_) => Box::pin(async { Err(StoreError::bad_cursor()) }),

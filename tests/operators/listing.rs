@@ -83,8 +83,10 @@ fn a_mistyped_filter_is_refused_rather_than_ignored() {
     for (query, named) in [
         ("rout=pay", "`rout`"),
         ("route=a&route=b", "`route`"),
-        ("state=completed", "`state`"),
+        ("state=done", "`state`"),
         ("reason=timeout", "`reason`"),
+        ("exact=yes", "`exact`"),
+        (&format!("cursor={cursor}&state=any"), "`cursor`"),
         ("limit=0", "`limit`"),
         ("limit=ten", "`limit`"),
         ("key=%ff", "`key`"),

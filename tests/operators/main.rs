@@ -5,6 +5,7 @@ mod support;
 
 mod access;
 mod commands;
+mod correcting;
 mod events;
 mod incident;
 mod listing;

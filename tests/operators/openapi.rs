@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
+    correcting::staff,
     incident::*,
     schema::{DOCUMENT, check, items, members},
     support::*,
@@ -13,6 +14,19 @@ const LIST: &str = "/v1/operations";
 const SHOW: &str = "/v1/operations/{id}";
 const RESOLVE: &str = "/v1/operations/{id}/resolve";
 const ACCEPT_LOSS: &str = "/v1/store/accept-loss";
+const AMEND: &str = "/v1/operations/{id}/amend";
+const REOPEN: &str = "/v1/operations/{id}/reopen";
+const ERASE: &str = "/v1/operations/{id}/erase";
+const POSTS: [&str; 5] = [RESOLVE, ACCEPT_LOSS, AMEND, REOPEN, ERASE];
+
+fn correction(path: &str, attempts: u32) -> Value {
+    let mut body = json!({"attempts": attempts, "note": "Asked for"});
+    if path == AMEND {
+        body["response"] = json!({"status": 200, "body_base64": "/w=="});
+    }
+    assert_eq!(check(&body, body_schema(call_at(path))), Ok(()));
+    body
+}
 
 /// The documented answers that have not been seen yet, by path and status.
 struct Audit(BTreeSet<(String, String)>);
@@ -44,18 +58,20 @@ impl Audit {
         self.0.remove(&(path.into(), status));
     }
 
-    /// Makes each call of the admin listener about this id, with the token and without.
+    /// Makes each call of the admin listener about this id, with the token, a viewer's, and none.
     fn admin_calls(&mut self, gate: &Gateway, id: &str) {
         for (path, _) in members(&DOCUMENT["paths"]).filter(|(path, _)| !LOOKUPS.contains(&path.as_str())) {
             let request = get(&path.replace("{id}", id));
             let request = match path.as_str() {
                 RESOLVE => request.method("POST").body(not_run(9).to_string()),
                 ACCEPT_LOSS => request.method("POST").body(r#"{"note": "Clients were told"}"#),
+                AMEND | REOPEN | ERASE => request.method("POST").body(correction(path, 9).to_string()),
                 _ => request,
             };
             let refused = exchange(gate.admin_port, &request).unwrap();
             assert_eq!(refused.status() == 401, call_at(path).get("security").is_none(), "{path}");
             self.hold(path, &refused);
+            self.hold(path, &exchange(gate.admin_port, &request.clone().bearer("support-token")).unwrap());
             self.hold(path, &exchange(gate.admin_port, &request.bearer(TOKEN)).unwrap());
         }
     }
@@ -68,7 +84,7 @@ impl Audit {
 }
 
 fn call_at(path: &str) -> &'static Value {
-    &DOCUMENT["paths"][path][if [RESOLVE, ACCEPT_LOSS].contains(&path) { "post" } else { "get" }]
+    &DOCUMENT["paths"][path][if POSTS.contains(&path) { "post" } else { "get" }]
 }
 
 fn body_schema(call: &Value) -> &Value {
@@ -87,9 +103,9 @@ fn every_answer_is_documented_and_every_documented_answer_is_given() {
 
 fn operations_in_every_state(audit: &mut Audit) {
     let (rig, receiver) = (Rig::new(), Backend::start());
-    let events = json!({"url": receiver.url(), "secret": format!("whsec_{}", "abcd".repeat(8))});
+    let events = json!({"url": receiver.url(), "secret": format!("whsec_{}", "abcd".repeat(8)), "audit": true});
     let defaults = json!({"lookup": true, "labels": "json:/amount", "max_response": 100});
-    let gate = steadfast(&rig, json!({"defaults": defaults, "events": events}));
+    let gate = steadfast(&rig, json!({"defaults": defaults, "events": events, "admin": {"operators": staff()}}));
     rig.backend.listener.stop();
     gate.post("rejected");
     rig.backend.listener.start();
@@ -109,9 +125,15 @@ fn operations_in_every_state(audit: &mut Audit) {
         audit.lookups(&gate, &format!("charges?key={key}&wait=1ms"));
         audit.admin_calls(&gate, &gate.status(key).field("id"));
     }
-    receiver.wait_for(6);
+    for (path, key) in [(AMEND, "large"), (REOPEN, "completed"), (ERASE, "resolved")] {
+        let target = path.replace("{id}", &gate.status(key).field("id"));
+        audit.hold(path, &gate.admin_post(&target, &correction(path, 1)));
+    }
+    audit.hold(LIST, &gate.admin("/v1/operations?state=any"));
+    receiver.wait_for(13);
     for event in receiver.calls() {
-        assert_eq!(check(&event.json(), body_schema(&DOCUMENT["webhooks"]["event"]["post"])), Ok(()));
+        let kind = if event.field("type").starts_with("operator.") { "operatorAction" } else { "event" };
+        assert_eq!(check(&event.json(), body_schema(&DOCUMENT["webhooks"][kind]["post"])), Ok(()));
     }
 }
 
@@ -135,7 +157,7 @@ fn faulty_calls(audit: &mut Audit) {
     audit.hold(LIST, &gate.admin("/v1/operations?limit=0"));
 
     audit.hold(ACCEPT_LOSS, &gate.admin_post(ACCEPT_LOSS, &json!({})));
-    let stalled = [RESOLVE, ACCEPT_LOSS].map(|path| {
+    let stalled = POSTS.map(|path| {
         let call = post("").to(&path.replace("{id}", NO_SUCH_ID)).bearer(TOKEN);
         audit.hold(path, &exchange(gate.admin_port, &call.clone().body(vec![b' '; (2 << 20) + 1])).unwrap());
         let mut link = Link::connect(gate.admin_port).unwrap();
@@ -172,8 +194,11 @@ fn a_store_that_forgot(audit: &mut Audit) {
     std::fs::remove_file(rig.folder().join("test.db")).unwrap();
     audit.hold("/readyz/store", &gate.admin("/readyz/store"));
     audit.admin_calls(&gate, NO_SUCH_ID);
-    receiver.wait_for(1);
-    assert_eq!(check(&receiver.calls()[0].json(), body_schema(&DOCUMENT["webhooks"]["storeLost"]["post"])), Ok(()));
+    receiver.wait_for(2);
+    for event in receiver.calls() {
+        let kind = if event.field("type") == "store.lost" { "storeLost" } else { "operatorAction" };
+        assert_eq!(check(&event.json(), body_schema(&DOCUMENT["webhooks"][kind]["post"])), Ok(()));
+    }
 }
 
 #[test]

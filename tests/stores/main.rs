@@ -7,6 +7,7 @@ mod access;
 mod churn;
 mod cluster;
 mod compression;
+mod day_two;
 mod encryption;
 mod failover;
 mod guard;

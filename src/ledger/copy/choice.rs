@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use bytes::Bytes;
 
 use crate::{
-    ledger::{guard::holder_in, loss_entry},
+    ledger::{guard::holder_in, loss_entry, replay_tally::ReplayTally},
     operation::{Precedence, Record, Timestamp},
     store::{Entry, Index, version_of},
 };
@@ -15,7 +15,7 @@ pub enum EntryKind {
     Record,
     Guard,
     Event,
-    /// Such as a recorded loss, or what a later release writes.
+    /// Such as a recorded loss, a count of replays, or what a later release writes.
     Other,
 }
 
@@ -47,6 +47,9 @@ pub fn precedence(source: &Bytes, is_open: bool, target: &Bytes) -> Precedence {
     // The bytes may differ all the same, since a record that is written again as it is gets sealed anew.
     if version_of(source) == version_of(target) {
         return Precedence::Same;
+    }
+    if let [Some(source), Some(target)] = [source, target].map(|bytes| ReplayTally::decode(bytes)) {
+        return if source > target { Precedence::Replaces } else { Precedence::Same };
     }
     let [source_record, target_record] = [source, target].map(|bytes| Record::decode(bytes).ok().map(|read| read.1));
     if let (Some(source), Some(target)) = (&source_record, &target_record) {

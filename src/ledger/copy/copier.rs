@@ -12,7 +12,8 @@ use crate::{
     ledger::{entries::blank, guard::holder_in, loss_entry::LOSS_ID, timed_store::TimedStore},
     operation::{Id, Precedence, Timestamp},
     store::{
-        Entry, Index, IndexTimes, MAX_SCANNED_SIZE, ScanCursor, ScanPage, Store, StoreError, Swap, Write, version_of,
+        Entry, Index, IndexTimes, MAX_SCANNED_SIZE, ScanCursor, ScanPage, ScanPurpose, Store, StoreError, Swap, Write,
+        version_of,
     },
 };
 
@@ -100,7 +101,7 @@ impl Copier {
     async fn read_chunk(&self, mut from: Option<ScanCursor>) -> Result<ScanPage, StoreError> {
         let (mut entries, mut size) = (Vec::new(), 0);
         loop {
-            let page = self.source.upkeep(|store| store.scan(from)).await?;
+            let page = self.source.upkeep(|store| store.scan(from, ScanPurpose::Copy)).await?;
             size += page.entries.iter().map(|entry| entry.bytes.len()).sum::<usize>();
             entries.extend(page.entries);
             from = page.next;

@@ -71,7 +71,13 @@ fn guard(version: u64, holder: Id) -> Entry {
 fn record(id: Id, attempts: &[Option<Outcome>]) -> Entry {
     let mut record = None;
     for (outcome, sent) in attempts.iter().zip(1..) {
-        let claimant = Claimant { holder: Token(sent.into()), intent: intent(1, 1), policy: POLICY, sent };
+        let claimant = Claimant {
+            holder: Token(sent.into()),
+            intent: intent(1, 1),
+            policy: POLICY,
+            claimed_at: Timestamp(0),
+            sent,
+        };
         let running = Record::claim(record.as_ref(), intent(1, 1), claimant.holder, POLICY, LEASE, START);
         record = match outcome.as_ref().map(|outcome| running.settle(&claimant, outcome, START)) {
             Some(Settlement::Settled(settled)) => Some(settled),

@@ -70,7 +70,12 @@ async fn every_write_is_encrypted_with_a_salt_of_its_own() {
 
     let answer = Some(Answer::new(Vec::new(), "shown once".into()));
     let (verdict, note) = (Verdict::Completed { status: Some(201), answer }, Some("a note".into()));
-    ledger.resolve(ID, 1, &verdict, &ResolvedBy::Operator { note }).await.unwrap().unwrap().unwrap();
+    ledger
+        .resolve(ID, 1, &verdict, &ResolvedBy::Operator(Annotation { by: None, note }))
+        .await
+        .unwrap()
+        .unwrap()
+        .unwrap();
     sleep(A_WHILE).await;
     check(&store, ID);
     check(&cache, ID);

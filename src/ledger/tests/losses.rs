@@ -9,7 +9,7 @@ const SECOND: Duration = Duration::from_secs(1);
 
 async fn watching(store: &Arc<Memory>, on_loss: OnLoss) -> Arc<Ledger> {
     let ledger = Ledger::new(store.clone(), None, &config::StoreSettings { on_loss, ..Default::default() });
-    ledger.set_announces_losses(true);
+    ledger.set_audits(true);
     ledger.check_for_loss().await.unwrap();
     ledger
 }
@@ -83,7 +83,7 @@ async fn a_late_witness_neither_records_a_loss_again_nor_undoes_its_acceptance()
     let (prompt, late) = (watching(&store, OnLoss::Hold).await, watching(&store, OnLoss::Hold).await);
     empty(&store).await;
     assert_eq!(prompt.bar_on(ID, None).await, Some(ClaimBar::Held));
-    let accepted = prompt.accept_loss("Clients were told").await.unwrap();
+    let accepted = prompt.accept_loss("on-call", "Clients were told").await.unwrap();
     sleep(HOUR).await;
     assert_eq!(late.bar_on(ID, None).await, None);
     assert_eq!((late.last_loss().as_deref(), store.listed(Index::Events).len()), (accepted.as_ref(), 1));
@@ -97,7 +97,7 @@ async fn an_acceptance_does_not_cover_the_next_loss() {
         empty(&store).await;
         assert_eq!(ledger.bar_on(ID, None).await, Some(ClaimBar::Held));
         assert_eq!(ledger.read(ID).await.unwrap(), None);
-        ledger.accept_loss("Clients were told").await.unwrap();
+        ledger.accept_loss("on-call", "Clients were told").await.unwrap();
         assert_eq!(ledger.bar_on(ID, None).await, None);
     }
 }
@@ -117,7 +117,7 @@ async fn a_hold_whose_entry_is_deleted_or_damaged_goes_on_until_it_is_accepted()
     store.put(damaged(HOUR), IndexTimes::default());
     let restarted = watching(&store, OnLoss::Hold).await;
     assert!(restarted.is_held());
-    restarted.accept_loss("Clients were told").await.unwrap();
+    restarted.accept_loss("on-call", "Clients were told").await.unwrap();
     assert!(!watching(&store, OnLoss::Hold).await.is_held());
 }
 

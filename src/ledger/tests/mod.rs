@@ -1,6 +1,7 @@
 //! Single stories, on paused time. The simulation tries their combinations.
 
 mod claims;
+mod corrections;
 mod encoding;
 mod losses;
 mod readers;
@@ -13,7 +14,7 @@ use tokio::time::{Instant, sleep};
 use super::*;
 use crate::{
     config,
-    operation::{Id, Outcome, Phase, Reason, Record, ResolvedBy, Verdict},
+    operation::{Annotation, Id, Outcome, Phase, Reason, Record, ResolvedBy, Verdict},
     resilience::{Capacity, Refusal},
     store::{Entry, Index, IndexTimes, StoreCache},
     testing::{HOUR, Health, LEASE, Memory, POLICY, SILENCE, intent, kept},
@@ -73,7 +74,7 @@ impl Ledger {
     }
 
     async fn free(&self, attempts: u32) {
-        self.resolve(ID, attempts, &Verdict::NotRun, &ResolvedBy::Operator { note: None })
+        self.resolve(ID, attempts, &Verdict::NotRun, &ResolvedBy::Operator(Annotation::NONE))
             .await
             .unwrap()
             .unwrap()

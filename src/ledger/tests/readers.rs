@@ -59,7 +59,10 @@ async fn a_waiter_hears_of_the_end_on_any_gateway_or_gives_up_at_its_deadline() 
     let (claim, other) = (ledger.sent(ID).await, ledger_on(&store, None));
     let (running, began) = (claim.record().clone(), Instant::now());
     let wait = async |on: &Arc<Ledger>, limit| {
-        (on.wait_while_running(ID, began + limit).await.unwrap_or(running.clone()).phase(), began.elapsed().as_secs())
+        (
+            on.wait_while_running(ID, 1, began + limit).await.unwrap_or(running.clone()).phase(),
+            began.elapsed().as_secs(),
+        )
     };
     let settle = async {
         sleep(A_WHILE).await;
@@ -74,7 +77,7 @@ async fn a_waiter_hears_of_the_end_on_any_gateway_or_gives_up_at_its_deadline() 
 async fn the_poll_ends_when_its_last_waiter_has_gone() {
     let (_, ledger) = fresh();
     let _claim = ledger.sent(ID).await;
-    ledger.wait_while_running(ID, Instant::now() + A_WHILE).await;
+    ledger.wait_while_running(ID, 1, Instant::now() + A_WHILE).await;
     sleep(A_WHILE).await;
     assert_eq!(tokio::runtime::Handle::current().metrics().num_alive_tasks(), 0);
 }
@@ -88,7 +91,7 @@ async fn pages_give_each_unknown_operation_once_oldest_first() {
     }
     let (mut pages, mut after) = (Vec::new(), None);
     while pages.is_empty() || after.is_some() {
-        let page = ledger.list(Index::Unknown, after, 3, |_| true).await.unwrap();
+        let page = ledger.list(Index::Unknown, after, 3, |_, _| true).await.unwrap();
         pages.push(Vec::from_iter(page.operations.iter().map(|(id, _)| id.0[0])));
         after = page.next;
     }

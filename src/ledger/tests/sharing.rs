@@ -59,6 +59,7 @@ async fn an_answer_is_counted_once_for_as_long_as_any_replay_holds_it() {
     complete(&ledger, other, 2).await;
     let first = replay(&ledger, ID).await.unwrap();
     assert_eq!(replay(&ledger, other).await, Err(ReplayError::NoRoom));
+    replay(&ledger, ID).await.unwrap();
 
     *store.health.lock() = Health::Down;
     let second = replay(&ledger, ID).await.unwrap();

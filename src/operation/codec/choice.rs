@@ -15,7 +15,7 @@ impl Codec {
     pub fn encode(&self, id: Id, version: Token, record: &Record) -> Bytes {
         let compressed = record.body().filter(|_| self.compresses).and_then(|body| body.compressed());
         let body = compressed.as_ref().or(record.body());
-        if self.keys.encrypting_key().is_none() && format2::features(body) == 0 {
+        if self.keys.encrypting_key().is_none() && format2::features(record, body) == 0 {
             record.encode(version)
         } else {
             format2::encode(&self.keys, id, version, record, body)

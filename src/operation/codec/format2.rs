@@ -14,28 +14,45 @@ use super::{
     Damaged, Keyring,
     wire::{Reader, Writer},
 };
-use crate::operation::{Id, Record, Token, body::StoredBody};
+use crate::operation::{Cutoff, Id, Record, Timestamp, Token, body::StoredBody};
 
 pub const FORMAT: u8 = 2;
 const HEADER_LENGTH: usize = 17;
 
 /// The body is a zstd frame, made with the dictionary. Its field is the size that the frame expands to.
 const COMPRESSED: u64 = 1;
-const KNOWN_FEATURES: u64 = COMPRESSED;
+/// The history names an operator. Its fields are a name, or an empty one, for each entry.
+const NAMED: u64 = 2;
+/// An operator has corrected it. Its fields are the cutoff's attempts and time.
+const CORRECTED: u64 = 4;
+const KNOWN_FEATURES: u64 = COMPRESSED | NAMED | CORRECTED;
 
 /// What a record needs beyond format 1, if it is stored with `body`.
-pub fn features(body: Option<&StoredBody>) -> u64 {
-    if matches!(body, Some(StoredBody::Compressed { .. })) { COMPRESSED } else { 0 }
+pub fn features(record: &Record, body: Option<&StoredBody>) -> u64 {
+    let needs = [
+        (COMPRESSED, matches!(body, Some(StoredBody::Compressed { .. }))),
+        (NAMED, record.history.iter().any(|entry| entry.by.is_some())),
+        (CORRECTED, record.cutoff.is_some()),
+    ];
+    needs.into_iter().filter(|(_, is_needed)| *is_needed).map(|(feature, _)| feature).sum()
 }
 
 pub fn encode(keys: &Keyring, id: Id, version: Token, record: &Record, body: Option<&StoredBody>) -> Bytes {
     let header = [&[FORMAT][..], &version.0.to_be_bytes(), &record.updated_at.0.to_be_bytes()].concat();
     let (mut head, mut fields) = (Writer(Vec::with_capacity(320)), Writer(Vec::with_capacity(336)));
     record.write_head(&mut head);
-    fields.number(features(body));
+    let features = features(record, body);
+    fields.number(features);
     fields.bytes(&head.0);
     if let Some(StoredBody::Compressed { size, .. }) = body {
         fields.number(*size as u64);
+    }
+    if features & NAMED != 0 {
+        fields.list(&record.history, |fields, entry| fields.text(entry.by.as_deref().unwrap_or_default()));
+    }
+    if let Some(Cutoff { attempts, at }) = record.cutoff {
+        fields.number(attempts.into());
+        fields.number(at.0);
     }
     keys.seal(id, &header, &[&fields.0, body.map(StoredBody::as_stored).unwrap_or_default()])
 }
@@ -53,11 +70,17 @@ pub fn decode(keys: &Keyring, id: Id, bytes: &Bytes) -> Result<(Token, Record), 
 
 fn read(features: u64, mut fields: Reader, payload: &Bytes) -> Option<Record> {
     let head = fields.bytes()?;
-    let body = if features & COMPRESSED == 0 {
-        StoredBody::Plain(payload.slice_ref(fields.0))
-    } else {
-        let size = fields.number()?.try_into().ok()?;
-        StoredBody::from_frame(payload.slice_ref(fields.0), size)?
+    let size = if features & COMPRESSED == 0 { None } else { Some(fields.number()?.try_into().ok()?) };
+    let names = if features & NAMED == 0 { Vec::new() } else { fields.list(Reader::text)? };
+    let cutoff = match features & CORRECTED {
+        0 => None,
+        _ => Some(Cutoff { attempts: fields.number()?.try_into().ok()?, at: Timestamp(fields.number()?) }),
     };
-    Record::read_head(&mut Reader(head), payload, body)
+    let body = payload.slice_ref(fields.0);
+    let body = if let Some(size) = size { StoredBody::from_frame(body, size)? } else { StoredBody::Plain(body) };
+    let mut record = Record { cutoff, ..Record::read_head(&mut Reader(head), payload, body)? };
+    for (entry, name) in record.history.iter_mut().zip(names) {
+        entry.by = Some(name).filter(|name| !name.is_empty());
+    }
+    Some(record)
 }

@@ -65,10 +65,12 @@ impl Record {
                         event: Event::from_repr(head.byte()?)?,
                         status: head.status()?,
                         note: Some(head.text()?).filter(|note| !note.is_empty()),
+                        by: None,
                     })
                 })
                 .filter(|history| history.len() <= MAX_ENTRIES)?,
             state: read_state(head, whole, body)?,
+            cutoff: None,
         })
     }
 }

@@ -25,7 +25,7 @@ pub fn samples() -> Vec<(&'static str, Record)> {
     };
     let unknown = Record { intent: Intent { summary, ..*intent(1, 2) }.into(), ..claimed() };
     let unknown = unknown.after(attempt(FIRST, 1), SILENCE);
-    let noted = ResolvedBy::Operator { note: Some("in the ledger".into()) };
+    let noted = ResolvedBy::Operator(Annotation { by: None, note: Some("in the ledger".into()) });
     let known_by_number = "content-type content-encoding content-language cache-control date etag expires \
         last-modified link location server set-cookie vary access-control-allow-origin content-security-policy \
         referrer-policy strict-transport-security x-content-type-options x-frame-options x-request-id";

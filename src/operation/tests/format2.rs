@@ -59,6 +59,26 @@ fn records_in_format_2_are_read_and_written_as_ever() {
 }
 
 #[test]
+fn what_operators_add_is_read_and_written_as_ever() {
+    let named = ResolvedBy::Operator(Annotation { by: Some("ada".into()), note: None });
+    let records = [
+        claimed().lapsed(at(20)).unwrap().resolved(1, &Verdict::NotRun, &named, at(30)).unwrap(),
+        completed(1).with(Correction::Amend { status: 200, answer: Answer::new(Vec::new(), "new".into()) }),
+        completed(1).with(Correction::Reopen).claimed_again(),
+        completed(1).with(Correction::Erase),
+    ];
+    let (plain, sealed) = (codec(&[], false), codec(&[0], true));
+    let lines = records.each_ref().map(|record| hex::encode(plain.encode(ID, VERSION, record)) + "\n");
+    assert_eq!(lines.concat(), include_str!("../../../tests/fixtures/records-corrected.txt"));
+    let compressible = completed(1).with(Correction::Amend { status: 200, answer: answer_of(completed(100)) });
+    for record in records.into_iter().chain([compressible]) {
+        for codec in [&plain, &sealed] {
+            assert_eq!(codec.decode(ID, &codec.encode(ID, VERSION, &record)), Ok((VERSION, record.clone())));
+        }
+    }
+}
+
+#[test]
 fn the_dictionary_never_changes() {
     assert_eq!(hex::encode(&sha256(dictionary::DICTIONARY.as_bytes())[..8]), "e9d9288bc9a65bd1");
 }

@@ -1,4 +1,5 @@
 mod codec;
+mod corrections;
 mod format2;
 mod lineage;
 mod transitions;
@@ -11,7 +12,7 @@ use crate::testing::{LEASE, POLICY, intent};
 
 const FIRST: Token = Token(1);
 const SECOND: Token = Token(2);
-const OPERATOR: ResolvedBy = ResolvedBy::Operator { note: None };
+const OPERATOR: ResolvedBy = ResolvedBy::Operator(Annotation::NONE);
 
 fn at(seconds: u64) -> Timestamp {
     Timestamp(1_800_000_000_000) + Duration::from_secs(seconds)
@@ -22,7 +23,7 @@ fn claimed() -> Record {
 }
 
 fn attempt(holder: Token, sent: u32) -> Claimant {
-    Claimant { holder, intent: intent(1, 1), policy: POLICY, sent }
+    Claimant { holder, intent: intent(1, 1), policy: POLICY, claimed_at: Timestamp(0), sent }
 }
 
 impl Record {

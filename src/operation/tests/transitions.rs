@@ -93,7 +93,7 @@ fn a_lapse_gives_way_to_its_holders_own_outcome() {
 #[test]
 fn a_verdict_on_a_lapse_that_was_never_sent_does_not_fit_the_next_attempt() {
     let next = lapsed().after(attempt(FIRST, 0), Outcome::NotSent).claimed_again().lapsed(at(99)).unwrap();
-    assert_eq!(next.resolved(lapsed().attempts, &Verdict::NotRun, &OPERATOR, at(99)), Err(NotResolvable::Stale(2)));
+    assert_eq!(next.resolved(lapsed().attempts, &Verdict::NotRun, &OPERATOR, at(99)), Err(ChangeRefused::Stale(2)));
 }
 
 #[test]
@@ -152,7 +152,12 @@ fn completed_is_never_replaced() {
 #[test]
 fn only_an_unknown_operation_is_resolved_and_only_as_it_was_seen() {
     let done = Verdict::Completed { status: None, answer: None };
-    let by_operator = unknown().resolved(1, &done, &ResolvedBy::Operator { note: Some("in the ledger".into()) }, at(5));
+    let by_operator = unknown().resolved(
+        1,
+        &done,
+        &ResolvedBy::Operator(Annotation { by: None, note: Some("in the ledger".into()) }),
+        at(5),
+    );
     let record = by_operator.unwrap();
     assert_eq!((record.phase(), record.expires_at), (Phase::Completed, at(5) + POLICY.retention));
     assert_eq!(record.history.last().unwrap().note.as_deref(), Some("in the ledger"));
@@ -160,9 +165,9 @@ fn only_an_unknown_operation_is_resolved_and_only_as_it_was_seen() {
     let by_probe = unknown().resolved(1, &Verdict::NotRun, &ResolvedBy::Reconciliation { status: 404 }, at(5)).unwrap();
     assert_eq!((by_probe.phase(), by_probe.last_event()), (Phase::Failed, Some(Event::ReconciledNotRun)));
 
-    assert_eq!(unknown().resolved(2, &done, &OPERATOR, at(5)), Err(NotResolvable::Stale(1)));
-    assert_eq!(claimed().resolved(1, &done, &OPERATOR, at(5)), Err(NotResolvable::NotUnknown(Phase::Running)));
-    assert_eq!(record.resolved(1, &done, &OPERATOR, at(5)), Err(NotResolvable::NotUnknown(Phase::Completed)));
+    assert_eq!(unknown().resolved(2, &done, &OPERATOR, at(5)), Err(ChangeRefused::Stale(1)));
+    assert_eq!(claimed().resolved(1, &done, &OPERATOR, at(5)), Err(ChangeRefused::NotUnknown(Phase::Running)));
+    assert_eq!(record.resolved(1, &done, &OPERATOR, at(5)), Err(ChangeRefused::NotUnknown(Phase::Completed)));
 }
 
 #[test]

@@ -30,6 +30,11 @@ impl MemcachedCache {
     }
 }
 
+/// An expiry of 0 would mean never.
+fn seconds(ttl: Duration) -> u32 {
+    ttl.min(MAX_EXPIRY).as_millis().div_ceil(1000).max(1) as u32
+}
+
 impl Cache for MemcachedCache {
     fn get(&self, id: Id) -> StoreFuture<'_, Option<Bytes>> {
         Box::pin(async move {
@@ -44,8 +49,14 @@ impl Cache for MemcachedCache {
                 return Ok(());
             }
             let (server, key) = self.locate(copy.id);
-            // An expiry of 0 would mean never.
-            server.set(&key, &copy.bytes, copy.ttl.min(MAX_EXPIRY).as_millis().div_ceil(1000).max(1) as u32).await
+            server.offer(&key, &copy.bytes, seconds(copy.ttl)).await
+        })
+    }
+
+    fn replace(&self, entry: Entry) -> StoreFuture<'_, ()> {
+        Box::pin(async move {
+            let (server, key) = self.locate(entry.id);
+            server.set(&key, &entry.bytes, seconds(entry.ttl)).await
         })
     }
 

@@ -44,6 +44,12 @@ impl MemcachedServer {
         self.finish(connection, reply)
     }
 
+    pub async fn offer(&self, key: &str, value: &[u8], seconds: u32) -> Result<(), StoreError> {
+        let (_turn, mut connection) = self.take().await?;
+        let reply = connection.offer(key, value, seconds).await;
+        self.finish(connection, reply)
+    }
+
     async fn take(&self) -> Result<(SemaphorePermit<'_>, MemcachedConnection), StoreError> {
         let turn = self.turns.acquire().await.map_err(|_| StoreError::busy())?;
         let idle = self.idle.lock().pop();

@@ -125,7 +125,7 @@ fn write_statements(writes: &[Write], max_size: i32) -> Vec<String> {
     let ids = Vec::from_iter(chosen.iter().map(|write| write.entry.id));
 
     let mut all = vec![read_clock(), "START TRANSACTION".into(), statements::upsert(&chosen)];
-    all.extend(chosen.iter().copied().filter_map(statements::insert_event));
+    all.extend(chosen.iter().flat_map(|it| it.events.iter().map(|event| statements::insert_event(&it.entry, event))));
     all.extend([
         format!("SELECT id, version FROM {RECORDS_BY_ID} WHERE {}", is_among(&ids)),
         "COMMIT".into(),

@@ -43,18 +43,18 @@ pub fn upsert(writes: &[&Write]) -> String {
     )
 }
 
-/// Stores the write's event if this transaction stored its entry. The expiry tells that from an earlier try's work,
+/// Stores a write's event if this transaction stored its entry. The expiry tells that from an earlier try's work,
 /// whose event may since have been delivered.
-pub fn insert_event(Write { entry, event, .. }: &Write) -> Option<String> {
-    Some(format!(
+pub fn insert_event(entry: &Entry, event: &Entry) -> String {
+    format!(
         "INSERT INTO oncegate_records ({COLUMNS}) SELECT {} FROM oncegate_records AS parent
          WHERE parent.id = {} AND parent.version = {} AND parent.expires_at = @now + {}
          ON DUPLICATE KEY UPDATE id = oncegate_records.id",
-        row(event.as_deref()?, None),
+        row(event, None),
         id(entry.id),
         version(entry),
         entry.ttl_ms()
-    ))
+    )
 }
 
 pub fn is_among(ids: &[Id]) -> String {

@@ -52,7 +52,7 @@ impl Database for PostgresPool {
             input.push(&write.entry, write.expected.map(|version| version.0 as i64), None);
         }
         for (position, write) in (1..).zip(&writes) {
-            write.event.iter().for_each(|event| input.push(event, None, Some(position)));
+            write.events.iter().for_each(|event| input.push(event, None, Some(position)));
         }
         let WriteColumns { ids, bytes, numbers: [version, replaces, ttl, lease, unknown, due, deliver, parent] } =
             &input;

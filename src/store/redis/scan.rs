@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     operation::{Id, Timestamp, sha256},
-    store::{Entry, Index, IndexTimes, MAX_SCANNED, MAX_SCANNED_SIZE, ScanCursor, ScanPage, StoreError},
+    store::{Entry, Index, IndexTimes, MAX_SCANNED, MAX_SCANNED_SIZE, ScanCursor, ScanPage, ScanPurpose, StoreError},
 };
 
 /// Redis serves no one else while it reads these.
@@ -35,6 +35,7 @@ pub struct RedisScan<'a> {
     pub pools: &'a PrimaryPools,
     pub keys: &'a KeyNames,
     pub is_sharded: bool,
+    pub purpose: ScanPurpose,
 }
 
 impl RedisScan<'_> {
@@ -122,9 +123,13 @@ impl RedisScan<'_> {
     /// Reads one of a page's `groups`, within its share of the page's size. It also gives the ids that did not fit.
     async fn read<'a>(&self, ids: &'a [Id], groups: usize) -> Result<(Vec<Entry>, &'a [Id]), StoreError> {
         let shards: Vec<_> = ids.chunk_by(|one, next| shard_of(*one) == shard_of(*next)).collect();
-        let mut script = scripts::SCAN.call(ids.len() + shards.len() * Index::ALL.len());
+        let (script, indexes) = match self.purpose {
+            ScanPurpose::Copy => (&scripts::SCAN, &Index::ALL[..]),
+            ScanPurpose::Search => (&scripts::READ, &[][..]),
+        };
+        let mut script = script.call(ids.len() + shards.len() * indexes.len());
         for ids in &shards {
-            script.arg(&Index::ALL.map(|index| self.keys.index(shard_of(ids[0]), index))[..]);
+            indexes.iter().for_each(|index| _ = script.arg(self.keys.index(shard_of(ids[0]), *index)));
             ids.iter().for_each(|id| _ = script.arg(self.keys.record(*id)));
         }
         // A group that has the page to itself reads its first record however large, so that the scan moves on.
@@ -136,7 +141,10 @@ impl RedisScan<'_> {
         let (seconds, micros): (u64, u64) = (parse(replies.next())?, parse(replies.next())?);
         let now = Timestamp(seconds.saturating_mul(1000).saturating_add(micros / 1000));
         let (read, unread) = ids.split_at(replies.len().min(ids.len()));
-        let entries = read.iter().zip(replies).map(|(id, row)| Ok(live_entry(*id, parse(Some(row))?, now)));
+        let entries = read.iter().zip(replies).map(|(id, row)| match self.purpose {
+            ScanPurpose::Copy => Ok(live_entry(*id, parse(Some(row))?, now)),
+            ScanPurpose::Search => Ok(bare_entry(*id, parse(Some(row))?)),
+        });
         Ok((entries.filter_map(Result::transpose).collect::<Result<_, StoreError>>()?, unread))
     }
 }
@@ -145,6 +153,10 @@ fn live_entry(id: Id, (bytes, expiry, lease, unknown, due, event): ScannedRow, n
     let ttl = if expiry == -1 { CENTURY } else { Timestamp(expiry.try_into().ok()?).since(now) };
     let listing = IndexTimes::from([lease, unknown, due, event].map(|at| at.map(|at| Timestamp(at as u64))));
     (!ttl.is_zero()).then_some(Entry { id, bytes, ttl, listing })
+}
+
+fn bare_entry(id: Id, bytes: Bytes) -> Option<Entry> {
+    (!bytes.is_empty()).then_some(Entry { id, bytes, ttl: Duration::ZERO, listing: IndexTimes::default() })
 }
 
 fn parse<T: FromRedisValue>(reply: Option<Value>) -> Result<T, StoreError> {

@@ -38,6 +38,7 @@ scripts!(
     PAGE = "page.lua",
     COUNT = "count.lua",
     SCAN = "scan.lua",
+    READ = "read.lua",
     FORGET = "forget.lua"
 );
 
@@ -87,7 +88,7 @@ impl ScriptCall {
 /// When the lease ends, if this write is what `claim.lua` does: a new record whose only index is the leases.
 pub fn lease_of(write: &Write) -> Option<Timestamp> {
     let lease = write.entry.listing.get(Index::Leases)?;
-    let is_plain = write.entry.listing == IndexTimes::default().with(Index::Leases, lease) && write.event.is_none();
+    let is_plain = write.entry.listing == IndexTimes::default().with(Index::Leases, lease) && write.events.is_empty();
     (write.expected.is_none() && is_plain).then_some(lease)
 }
 
@@ -122,10 +123,10 @@ fn steps(write: &Write) -> impl Iterator<Item = SwapStep<'_>> {
     let (was, now) = (write.old_indexes, write.entry.listing);
     let left = Index::ALL.into_iter().filter(move |index| was.get(*index).is_some() && now.get(*index).is_none());
     let listed = Index::ALL.into_iter().filter_map(move |index| Some(SwapStep::List(index, now.get(index)?)));
-    let event = write.event.iter().flat_map(|event| {
+    let events = write.events.iter().flat_map(|event| {
         [SwapStep::Event(event), SwapStep::Queue(event.listing.get(Index::Events).unwrap_or_default())]
     });
-    left.map(SwapStep::Unlist).chain(listed).chain(event)
+    left.map(SwapStep::Unlist).chain(listed).chain(events)
 }
 
 pub fn swap(keys: &KeyNames, writes: &[Box<Write>]) -> ScriptCall {

@@ -23,8 +23,8 @@ use crate::{
     config::{self, RedisUrl},
     operation::{Id, Timestamp},
     store::{
-        Entry, Index, IndexPosition, MAX_BATCHED_SIZE, MAX_TAKEN, ScanCursor, ScanPage, Store, StoreError, StoreFuture,
-        Swap, Timed, Write,
+        Entry, Index, IndexPosition, MAX_BATCHED_SIZE, MAX_TAKEN, ScanCursor, ScanPage, ScanPurpose, Store, StoreError,
+        StoreFuture, Swap, Timed, Write,
         batch::{BatchItem, Batcher, only_reply},
         version_of,
     },
@@ -283,11 +283,11 @@ impl Store for RedisStore {
         })
     }
 
-    fn scan(&self, from: Option<ScanCursor>) -> StoreFuture<'_, ScanPage> {
+    fn scan(&self, from: Option<ScanCursor>, purpose: ScanPurpose) -> StoreFuture<'_, ScanPage> {
         Box::pin(async move {
             self.shared.discover().await?;
             let is_sharded = self.shared.options.is_sharded();
-            RedisScan { pools: &self.pools, keys: &self.keys, is_sharded }.page(from).await
+            RedisScan { pools: &self.pools, keys: &self.keys, is_sharded, purpose }.page(from).await
         })
     }
 

@@ -12,8 +12,8 @@ use super::{
 use crate::{
     operation::Id,
     store::{
-        Index, IndexPosition, MAX_BATCHED_SIZE, ScanCursor, ScanPage, Store, StoreError, StoreFuture, Swap, Timed,
-        Write,
+        Index, IndexPosition, MAX_BATCHED_SIZE, ScanCursor, ScanPage, ScanPurpose, Store, StoreError, StoreFuture,
+        Swap, Timed, Write,
         batch::{Batcher, only_reply},
     },
 };
@@ -94,8 +94,8 @@ impl<D: Database> Store for SqlStore<D> {
         })
     }
 
-    fn scan(&self, from: Option<ScanCursor>) -> StoreFuture<'_, ScanPage> {
-        Box::pin(scan::page(&self.large_pool, from))
+    fn scan(&self, from: Option<ScanCursor>, purpose: ScanPurpose) -> StoreFuture<'_, ScanPage> {
+        Box::pin(scan::page(&self.large_pool, from, purpose.max_entries()))
     }
 
     fn forget(&self, id: Id) -> StoreFuture<'_, ()> {

@@ -9,7 +9,7 @@ use rusqlite::{Connection, Row};
 use super::connection::SqliteConnection;
 use crate::{
     operation::{Id, Timestamp},
-    store::{Entry, IndexTimes, MAX_SCANNED, MAX_SCANNED_SIZE, ScanCursor, ScanPage, StoreError},
+    store::{Entry, IndexTimes, MAX_SCANNED_SIZE, ScanCursor, ScanPage, StoreError},
 };
 
 #[derive(Clone, Copy)]
@@ -33,20 +33,24 @@ impl RowRange {
     }
 }
 
-pub async fn page(connection: SqliteConnection, from: Option<ScanCursor>) -> Result<ScanPage, StoreError> {
+pub async fn page(
+    connection: SqliteConnection,
+    from: Option<ScanCursor>,
+    limit: usize,
+) -> Result<ScanPage, StoreError> {
     let from = from.map(RowRange::decode).transpose()?;
     let page = connection.run(move |connection, now| {
         let snapshot = connection.transaction()?;
         let last = snapshot.query_row("SELECT coalesce(max(rowid), 0) FROM records", [], |row| row.get(0))?;
         let cookie = snapshot.pragma_query_value(None, "schema_version", |row| row.get(0))?;
         let range = from.unwrap_or(RowRange { cookie, after: 0, last });
-        (range.cookie == cookie).then(|| read(&snapshot, range, now)).transpose()
+        (range.cookie == cookie).then(|| read(&snapshot, range, limit, now)).transpose()
     });
     page.await?.ok_or_else(|| StoreError::not_written("the file has been rebuilt, so the scan could miss entries"))
 }
 
 /// Expired rows count towards the page, so that a backlog of them does not make one read long.
-fn read(snapshot: &Connection, range: RowRange, now: Timestamp) -> rusqlite::Result<ScanPage> {
+fn read(snapshot: &Connection, range: RowRange, limit: usize, now: Timestamp) -> rusqlite::Result<ScanPage> {
     let mut query = snapshot.prepare_cached(
         "SELECT lease_until, unknown_since, due_at, deliver_at, rowid, id, expires_at,
                 CASE WHEN expires_at > ?3 THEN CAST(bytes AS BLOB) END
@@ -57,7 +61,7 @@ fn read(snapshot: &Connection, range: RowRange, now: Timestamp) -> rusqlite::Res
     while let Some(row) = rows.next()? {
         count += 1;
         entries.extend(live_entry(row, now)?.inspect(|entry| size += entry.bytes.len()));
-        if count == MAX_SCANNED || size > MAX_SCANNED_SIZE {
+        if count == limit || size > MAX_SCANNED_SIZE {
             return Ok(ScanPage { entries, next: Some(RowRange { after: row.get(4)?, ..range }.encode()) });
         }
     }

@@ -12,8 +12,8 @@ use super::{
 use crate::{
     operation::{Id, Timestamp},
     store::{
-        Entry, Index, IndexPosition, MAX_BATCHED_SIZE, MAX_PURGED, MAX_TAKEN, ScanCursor, ScanPage, Store, StoreError,
-        StoreFuture, Swap, Timed, Write,
+        Entry, Index, IndexPosition, MAX_BATCHED_SIZE, MAX_PURGED, MAX_TAKEN, ScanCursor, ScanPage, ScanPurpose, Store,
+        StoreError, StoreFuture, Swap, Timed, Write,
         batch::{BatchLimit, Batcher},
     },
 };
@@ -148,8 +148,8 @@ impl Store for SqliteStore {
         }))
     }
 
-    fn scan(&self, from: Option<ScanCursor>) -> StoreFuture<'_, ScanPage> {
-        Box::pin(scan::page(self.scanner.clone(), from))
+    fn scan(&self, from: Option<ScanCursor>, purpose: ScanPurpose) -> StoreFuture<'_, ScanPage> {
+        Box::pin(scan::page(self.scanner.clone(), from, purpose.max_entries()))
     }
 
     fn forget(&self, id: Id) -> StoreFuture<'_, ()> {
@@ -195,7 +195,7 @@ fn swap(group: &Connection, write: &Write, now: Timestamp, max_size: usize) -> C
         return Ok(reply);
     }
     put(group, &write.entry, now)?;
-    write.event.iter().try_for_each(|event| put(group, event, now))?;
+    write.events.iter().try_for_each(|event| put(group, event, now))?;
     Ok(Ok(Swap::Written))
 }
 

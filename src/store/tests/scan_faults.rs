@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     config,
-    store::{MAX_SCANNED, ScanCursor, ScanPage},
+    store::{MAX_SCANNED, ScanCursor, ScanPage, ScanPurpose},
 };
 
 #[track_caller]
@@ -41,7 +41,7 @@ fn postgres_is_scanned_across_a_restart_and_past_expired_rows() {
         r"INSERT INTO oncegate_records (id, version, expires_at, bytes)
           SELECT '\x0000000000000000'::bytea || int8send(n), 1, 1, ''::bytea FROM generate_series(-{MANY}, -1::bigint) n"
     ));
-    let ScanPage { entries, next } = store.run(store.scan(None)).unwrap();
+    let ScanPage { entries, next } = store.run(store.scan(None, ScanPurpose::Copy)).unwrap();
     assert!(entries.len() < MAX_SCANNED && next.is_some());
 
     server.restart();

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     operation::Id,
-    store::{Entry, Index, MAX_SCANNED, MAX_SCANNED_SIZE, ScanCursor, ScanPage, StoreError, Write},
+    store::{Entry, Index, MAX_SCANNED, MAX_SCANNED_SIZE, ScanCursor, ScanPage, ScanPurpose, StoreError, Write},
 };
 
 impl Probe {
@@ -22,7 +22,7 @@ impl Probe {
     ) -> Result<BTreeMap<Id, Entry>, StoreError> {
         let mut all = BTreeMap::new();
         loop {
-            let ScanPage { entries, next } = self.run(self.scan(from))?;
+            let ScanPage { entries, next } = self.run(self.scan(from, ScanPurpose::Copy))?;
             between(&entries);
             all.extend(entries.into_iter().map(|entry| (entry.id, entry)));
             from = next;
@@ -40,7 +40,7 @@ impl Probe {
     /// Fills the store with more than a page, and gives where the second one starts.
     pub fn begin_scan(&self) -> Option<ScanCursor> {
         self.put_all((0..MANY).map(|number| insert(number, 1)));
-        Some(self.run(self.scan(None)).unwrap().next.unwrap())
+        Some(self.run(self.scan(None, ScanPurpose::Copy)).unwrap().next.unwrap())
     }
 }
 
@@ -55,7 +55,7 @@ pub fn a_scan_gives_what_is_live_with_its_time_left_and_its_places(store: &Probe
     eventually(|| store.read(id(5)).is_none());
 
     let mut scanned = store.scan_all();
-    for written in writes.iter().flat_map(|write| write.event.as_deref().into_iter().chain([&write.entry])) {
+    for written in writes.iter().flat_map(|write| write.events.iter().chain([&write.entry])) {
         let entry = scanned.remove(&written.id).unwrap();
         assert_eq!((&entry.bytes, entry.listing), (&written.bytes, written.listing));
         assert!(entry.ttl <= written.ttl && entry.ttl > written.ttl - Duration::from_secs(600), "{entry:?}");
@@ -78,7 +78,7 @@ pub fn a_scan_misses_nothing_while_the_store_changes(store: &Probe) {
 
 pub fn another_gateway_can_go_on_with_a_scan(store: &Probe) {
     store.put_all((0..MANY).map(|number| insert(number, 1)));
-    let ScanPage { entries, next } = store.run(store.scan(None)).unwrap();
+    let ScanPage { entries, next } = store.run(store.scan(None, ScanPurpose::Copy)).unwrap();
     let mut scanned = store.another().try_scan(Some(next.unwrap()), |_| ()).unwrap();
     assert!(scanned.len() < MANY as usize);
     scanned.extend(entries.into_iter().map(|entry| (entry.id, entry)));
@@ -101,7 +101,7 @@ pub fn large_records_make_short_pages(store: &Probe) {
 
 pub fn a_bad_cursor_is_an_error(store: &Probe) {
     let ScanCursor(good) = store.begin_scan().unwrap();
-    let go_on = |cursor: Vec<u8>| store.run(store.scan(Some(ScanCursor(cursor.into()))));
+    let go_on = |cursor: Vec<u8>| store.run(store.scan(Some(ScanCursor(cursor.into())), ScanPurpose::Copy));
     for cursor in [vec![], vec![0], good[1..].to_vec(), [&good[..], &[0]].concat(), vec![0xff; 1001]] {
         assert!(go_on(cursor).is_err());
     }

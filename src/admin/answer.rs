@@ -1,0 +1,76 @@
+//! The call that shows a stored answer. It may hold a customer's data, so each reading is recorded first.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::{HeaderMap, header::CONTENT_ENCODING};
+use serde::Serialize;
+
+use super::{
+    auth::Operator,
+    error::AdminError,
+    request::parse_id,
+    response::{self, AdminResponse},
+};
+use crate::{
+    content::decode,
+    gateway::Gateway,
+    ledger::OutboxEvent,
+    operation::{ChangeRefused, Damaged, Record, State},
+    telemetry::log,
+};
+
+/// A compressed body that expands further is shown as it is stored.
+const MAX_DECODED: usize = 8 << 20;
+
+#[derive(Serialize)]
+struct AnswerBody {
+    status: u16,
+    headers: BTreeMap<String, String>,
+    #[serde(flatten)]
+    content: AnswerContent,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum AnswerContent {
+    Body(String),
+    BodyBase64(String),
+}
+
+pub async fn show(gateway: &Gateway, operator: Operator, id: &str) -> Result<AdminResponse, AdminError> {
+    let (ledger, id) = (&gateway.ledger, parse_id(id)?);
+    let record = ledger.read(id).await?.ok_or(AdminError::NoRecord)?;
+    let shared = Arc::clone(&record);
+    let shown = gateway.offload(move || describe(&shared).map(|answer| response::json(&answer))).await;
+    let shown = shown.map_err(|_| AdminError::Draining)??;
+    let Operator { name: by, address, .. } = operator;
+    ledger.audit(|version| OutboxEvent::of_reading(id, version, &record, &by, ledger.now())).await?;
+    let route = record.intent.summary.route.as_str();
+    tracing::info!(target: log::ALWAYS, %id, route, by, %address, "an answer is read by an operator");
+    Ok(shown)
+}
+
+fn describe(record: &Record) -> Result<AnswerBody, AdminError> {
+    let (status, answer) = match &record.state {
+        State::Completed { status: Some(status), answer: Some(answer) } => (*status, answer),
+        State::Completed { .. } => return Err(AdminError::NoAnswer),
+        _ => return Err(ChangeRefused::NotCompleted(record.phase()).into()),
+    };
+    let stored = answer.verified_body().ok_or(AdminError::Damaged(Damaged::Corrupt))?;
+    let codings: HeaderMap = answer.headers.iter().filter(|(name, _)| name == CONTENT_ENCODING).cloned().collect();
+    let decoded = decode(&codings, &stored, MAX_DECODED).ok().flatten();
+    let mut headers = BTreeMap::<String, String>::new();
+    for (name, value) in answer.headers.iter().filter(|(name, _)| decoded.is_none() || name != CONTENT_ENCODING) {
+        let value = String::from_utf8_lossy(value.as_bytes());
+        headers
+            .entry(name.to_string())
+            .and_modify(|all| *all = format!("{all}, {value}"))
+            .or_insert_with(|| value.into());
+    }
+    let content = match String::from_utf8(decoded.unwrap_or_else(|| stored.into())) {
+        Ok(text) => AnswerContent::Body(text),
+        Err(binary) => AnswerContent::BodyBase64(BASE64_STANDARD.encode(binary.as_bytes())),
+    };
+    Ok(AnswerBody { status, headers, content })
+}

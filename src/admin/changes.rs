@@ -1,0 +1,150 @@
+//! The calls that change an operation. All of a call is checked before anything is written.
+
+use std::{panic::resume_unwind, sync::Arc};
+
+use hyper::body::Incoming;
+use serde::Deserialize;
+
+use super::{
+    auth::Operator,
+    error::AdminError,
+    operations::OperationBody,
+    request::{optional_note, parse_id, read_json, required_note},
+    response::{self, AdminResponse},
+    supplied::SuppliedResponse,
+};
+use crate::{
+    gateway::Gateway,
+    ledger::LedgerError,
+    operation::{Correction, Id, ResolvedBy, Verdict},
+    telemetry::log,
+};
+
+#[derive(Clone, Copy, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Action {
+    Resolve,
+    Amend,
+    Reopen,
+    Erase,
+}
+
+enum Change {
+    Verdict(u32, Verdict),
+    Correction(Option<u32>, Correction),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `as` and `attempts`")]
+struct ResolveBody {
+    r#as: VerdictName,
+    attempts: u32,
+    note: Option<String>,
+    response: Option<SuppliedResponse>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum VerdictName {
+    Completed,
+    NotRun,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `attempts`, `note` and `response`")]
+struct AmendBody {
+    attempts: u32,
+    note: String,
+    response: SuppliedResponse,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `attempts` and `note`")]
+struct ReopenBody {
+    attempts: u32,
+    note: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `note`")]
+struct EraseBody {
+    attempts: Option<u32>,
+    note: String,
+}
+
+pub async fn change(
+    gateway: &Arc<Gateway>,
+    operator: Operator,
+    id: &str,
+    action: Action,
+    body: Incoming,
+) -> Result<AdminResponse, AdminError> {
+    let (change, note) = read(action, body).await?;
+    // In a task of its own, so that a change is finished and logged even if its caller leaves.
+    let task = gateway.attempts.spawn(apply(gateway.clone(), operator, parse_id(id)?, action, change, note));
+    task.await.unwrap_or_else(|failure| resume_unwind(failure.into_panic()))
+}
+
+async fn read(action: Action, body: Incoming) -> Result<(Change, Option<String>), AdminError> {
+    let (attempts, correction, note) = match action {
+        Action::Resolve => {
+            let ResolveBody { r#as, attempts, note, response } = read_json(body, "a resolution").await?;
+            return Ok((Change::Verdict(attempts, verdict(r#as, response)?), optional_note(note)?));
+        }
+        Action::Amend => {
+            let AmendBody { attempts, note, response } = read_json(body, "an amendment").await?;
+            let (status, answer) = response.into_answer().map_err(AdminError::Invalid)?;
+            (Some(attempts), Correction::Amend { status, answer }, note)
+        }
+        Action::Reopen => {
+            let ReopenBody { attempts, note } = read_json(body, "a reopening").await?;
+            (Some(attempts), Correction::Reopen, note)
+        }
+        Action::Erase => {
+            let EraseBody { attempts, note } = read_json(body, "an erasure").await?;
+            (attempts, Correction::Erase, note)
+        }
+    };
+    Ok((Change::Correction(attempts, correction), Some(required_note(note)?)))
+}
+
+fn verdict(name: VerdictName, response: Option<SuppliedResponse>) -> Result<Verdict, AdminError> {
+    let verdict = match (name, response) {
+        (VerdictName::NotRun, None) => Ok(Verdict::NotRun),
+        (VerdictName::NotRun, Some(_)) => Err("An operation that did not run has no `response`.".into()),
+        (VerdictName::Completed, None) => Ok(Verdict::Completed { status: None, answer: None }),
+        (VerdictName::Completed, Some(response)) => response
+            .into_answer()
+            .map(|(status, answer)| Verdict::Completed { status: Some(status), answer: Some(answer) }),
+    };
+    verdict.map_err(AdminError::Invalid)
+}
+
+async fn apply(
+    gateway: Arc<Gateway>,
+    operator: Operator,
+    id: Id,
+    action: Action,
+    change: Change,
+    note: Option<String>,
+) -> Result<AdminResponse, AdminError> {
+    let (ledger, annotation) = (&gateway.ledger, operator.annotate(note.clone()));
+    let changed = match change {
+        Change::Verdict(attempts, it) => ledger.resolve(id, attempts, &it, &ResolvedBy::Operator(annotation)).await,
+        Change::Correction(attempts, it) => ledger.correct(id, attempts, &it, &annotation).await,
+    };
+    let Operator { name: by, address, .. } = operator;
+    let record = match changed {
+        Err(LedgerError::Store(error)) if error.may_have_landed => {
+            let action = <&str>::from(action);
+            tracing::warn!(target: log::ALWAYS, %id, action, by, %address, note, "an operator's change may have been stored");
+            return Err(AdminError::ChangeInDoubt(error));
+        }
+        changed => changed?.ok_or(AdminError::NoRecord)??,
+    };
+    let (route, state, attempt) = (record.intent.summary.route.as_str(), record.phase(), record.attempts);
+    let done = record.last_action().map_or("changed", |(done, _)| done);
+    tracing::info!(target: log::ALWAYS, %id, route, attempt, %state, by, %address, note, "{done} by an operator");
+    let replays = ledger.replay_count(id, &record).await.unwrap_or_default();
+    Ok(response::json(&OperationBody::new(id, &record, replays)))
+}

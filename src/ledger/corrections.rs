@@ -1,0 +1,42 @@
+//! Amending, reopening and erasing, after which nothing may serve the old answer.
+//!
+//! A gateway shares a completed record among requests for [`SHARED_FOR`] at most, so a correction waits that long. The
+//! cache gets a fence before the commit, which keeps fills out, and another after the wait, in case it lost the first.
+
+use std::sync::Arc;
+
+use tokio::time::sleep;
+
+use super::{Ledger, LedgerError, entries::SHARED_FOR};
+use crate::{
+    operation::{Annotation, ChangeRefused, Correction, Id, Record},
+    store::StoreError,
+};
+
+impl Ledger {
+    /// `None` if there is no such operation.
+    pub async fn correct(
+        &self,
+        id: Id,
+        attempts: Option<u32>,
+        correction: &Correction,
+        annotation: &Annotation,
+    ) -> Result<Option<Result<Arc<Record>, ChangeRefused>>, LedgerError> {
+        let correct = |record: &Record, now| record.corrected(attempts, correction, annotation, now);
+        let Some(found) = self.read_stored(id).await? else { return Ok(None) };
+        // A call that is made again may find its own work, and must still see it through.
+        if let (Err(refusal), None) = (correct(&found, self.now()), found.cutoff) {
+            return Ok(Some(Err(refusal)));
+        }
+        self.fence_copy(id, &found).await.map_err(|error| StoreError::not_written(error.cause))?;
+        let Some((record, outcome)) = self.try_update(id, correct).await? else { return Ok(None) };
+        sleep(SHARED_FOR).await;
+        self.fence_copy(id, &record).await.map_err(|error| StoreError::in_doubt(error.cause))?;
+        Ok(Some(outcome.map(|()| record)))
+    }
+
+    async fn fence_copy(&self, id: Id, record: &Record) -> Result<(), StoreError> {
+        let Some(cache) = &self.cache else { return Ok(()) };
+        cache.fence(id, record.expires_at.since(self.now())).await
+    }
+}

@@ -1,0 +1,125 @@
+//! Finds operations in any state by reading the whole store, so that requests pay for no index.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use tokio::time::{Instant, sleep};
+
+use super::{Ledger, LedgerError};
+use crate::{
+    operation::{Id, Phase, Record},
+    store::{Entry, MAX_SCANNED_SIZE, ScanCursor, ScanPage, ScanPurpose, StoreError},
+};
+
+/// A call then gives what it has, so that its caller can show progress.
+const TIME_FOR_A_CALL: Duration = Duration::from_millis(500);
+/// A store that is merely far away needs no longer a rest than one that is near.
+const LONGEST_REST: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SearchCursor {
+    /// Matches that did not fit in their page. Reading that part of a scan again could give other entries.
+    pub matched: Vec<Id>,
+    /// `None` once the scan has ended.
+    pub rest: Option<ScanCursor>,
+}
+
+#[derive(Default)]
+pub struct SearchPage {
+    pub operations: Vec<(Id, Arc<Record>)>,
+    /// How many records were looked at.
+    pub scanned: usize,
+    /// How many of those this gateway cannot read. Any of them could be a match.
+    pub unreadable: usize,
+    pub next: Option<SearchCursor>,
+}
+
+impl Ledger {
+    /// In no set order. An operation that is there throughout is given at least once.
+    pub async fn search(
+        &self,
+        from: Option<SearchCursor>,
+        limit: usize,
+        is_wanted: impl Fn(Id, &Record) -> bool,
+    ) -> Result<SearchPage, StoreError> {
+        let (mut page, mut next) = (SearchPage::default(), from.unwrap_or_default());
+        if next.matched.is_empty() {
+            next.rest = self.scan_for(&mut page, next.rest, limit, &is_wanted).await?;
+            next.matched = page.operations.drain(limit.min(page.operations.len())..).map(|(id, _)| id).collect();
+        } else {
+            let ids: Vec<_> = next.matched.drain(..limit.min(next.matched.len())).collect();
+            self.read_again(&mut page, ids, &is_wanted).await?;
+        }
+        page.next = Some(next).filter(|next| *next != SearchCursor::default());
+        Ok(page)
+    }
+
+    async fn scan_for(
+        &self,
+        page: &mut SearchPage,
+        mut from: Option<ScanCursor>,
+        limit: usize,
+        is_wanted: &impl Fn(Id, &Record) -> bool,
+    ) -> Result<Option<ScanCursor>, StoreError> {
+        let (until, mut size) = (Instant::now() + TIME_FOR_A_CALL, 0);
+        loop {
+            // Searches take turns and rest after each, so together they leave the store free for half the time.
+            let _turn = self.search_turn.lock().await;
+            let began = Instant::now();
+            let ScanPage { entries, next } = self.store.upkeep(|store| store.scan(from, ScanPurpose::Search)).await?;
+            let lapsed = self.sift(page, entries, &mut size, is_wanted);
+            self.read_again(page, lapsed, is_wanted).await?;
+            sleep(began.elapsed().min(LONGEST_REST)).await;
+            from = next;
+            if from.is_none() || page.operations.len() >= limit || size >= MAX_SCANNED_SIZE || Instant::now() >= until {
+                return Ok(from);
+            }
+        }
+    }
+
+    /// Adds the matches to `page` and their bytes to `size`. It gives those whose lapse must be written before it is shown.
+    fn sift(
+        &self,
+        page: &mut SearchPage,
+        entries: Vec<Entry>,
+        size: &mut usize,
+        is_wanted: &impl Fn(Id, &Record) -> bool,
+    ) -> Vec<Id> {
+        let (codec, now, mut lapsed) = (self.codec.get(), self.now(), Vec::new());
+        for Entry { id, bytes, .. } in entries.into_iter().filter(|entry| may_be_record(&entry.bytes)) {
+            page.scanned += 1;
+            match codec.decode(id, &bytes) {
+                Err(_) => page.unreadable += 1,
+                Ok((_, record)) if record.is_withdrawn() || !is_wanted(id, &record) => {}
+                Ok((_, record)) if record.phase() == Phase::Running && record.lapsed(now).is_some() => lapsed.push(id),
+                Ok((_, record)) => {
+                    *size += bytes.len();
+                    page.operations.push((id, Arc::new(record)));
+                }
+            }
+        }
+        lapsed
+    }
+
+    async fn read_again(
+        &self,
+        page: &mut SearchPage,
+        ids: Vec<Id>,
+        is_wanted: &impl Fn(Id, &Record) -> bool,
+    ) -> Result<(), StoreError> {
+        let records = join_all(ids.iter().map(|id| self.read_stored(*id))).await;
+        for (id, record) in ids.into_iter().zip(records) {
+            match record {
+                Ok(record) => page.operations.extend(record.filter(|it| is_wanted(id, it)).map(|record| (id, record))),
+                Err(LedgerError::Damaged(_)) => page.unreadable += 1,
+                Err(LedgerError::Store(error)) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Blanks start with 0, and every other kind of entry with 0x80 or more.
+fn may_be_record(bytes: &[u8]) -> bool {
+    matches!(bytes.first(), None | Some(1..0x80))
+}

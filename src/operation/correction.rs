@@ -1,0 +1,76 @@
+//! How an operator changes an operation that is completed.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{Annotation, Answer, ChangeRefused, Cutoff, Event, Intent, Mark, Record, RequestSummary, State, Timestamp};
+
+#[derive(Clone, Debug)]
+pub enum Correction {
+    /// Retries get this answer instead.
+    Amend { status: u16, answer: Answer },
+    /// It did not take effect after all, so its key runs again.
+    Reopen,
+    /// What came from the request, the answer or an operator goes. What recognises a retry stays.
+    Erase,
+}
+
+impl Record {
+    /// `attempts` is the count that the operator saw. The record expires when it would have, as its guard does.
+    pub fn corrected(
+        &self,
+        attempts: Option<u32>,
+        correction: &Correction,
+        annotation: &Annotation,
+        now: Timestamp,
+    ) -> Result<Record, ChangeRefused> {
+        let State::Completed { status, .. } = self.state else { return Err(ChangeRefused::NotCompleted(self.phase())) };
+        if attempts.is_some_and(|attempts| attempts != self.attempts) {
+            return Err(ChangeRefused::Stale(self.attempts));
+        }
+        // Always later, since a copy between stores may have only this to tell which is newer.
+        let now = now.max(self.updated_at + Duration::from_millis(1));
+        let mut record = Record { updated_at: now, cutoff: Some(self.cutoff_at(now)), ..self.clone() };
+        let event;
+        (record.state, event) = match correction.clone() {
+            Correction::Erase => {
+                record.intent = Arc::new(self.intent.erased());
+                record.history.iter_mut().for_each(|entry| entry.note = None);
+                (State::Completed { status, answer: None }, Event::Erased)
+            }
+            _ if self.is_erased() => return Err(ChangeRefused::Erased),
+            Correction::Amend { status, answer } => {
+                (State::Completed { status: Some(status), answer: Some(answer) }, Event::Amended)
+            }
+            Correction::Reopen => {
+                record.counts_as_retry = false;
+                (State::Failed, Event::Reopened)
+            }
+        };
+        record.log_action(now, event, annotation);
+        Ok(record)
+    }
+
+    pub fn is_erased(&self) -> bool {
+        self.last_event() == Some(Event::Erased)
+    }
+
+    /// An operator overrules only an answer that the backend gave. After a mere verdict, that answer would be news.
+    fn cutoff_at(&self, now: Timestamp) -> Cutoff {
+        match self.last_event() {
+            Some(Event::Completed) => Cutoff { attempts: self.attempts, at: now },
+            _ => self.cutoff.unwrap_or(Cutoff { attempts: 0, at: now }),
+        }
+    }
+}
+
+impl Intent {
+    fn erased(&self) -> Intent {
+        let RequestSummary { route, host, method, .. } = self.summary.clone();
+        let mut summary = RequestSummary { route, host, method, ..RequestSummary::default() };
+        [Mark::When, Mark::NewId]
+            .into_iter()
+            .filter(|mark| self.summary.has(*mark))
+            .for_each(|mark| summary.mark(mark));
+        Intent { summary, ..*self }
+    }
+}
