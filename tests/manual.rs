@@ -86,6 +86,7 @@ fn every_command_is_listed_with_its_flags() {
 }
 
 #[test]
+#[ignore = "needs openssl"]
 fn every_example_of_settings_is_valid() {
     let (root, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")), tempfile::tempdir().unwrap());
     let pages = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
@@ -99,6 +100,10 @@ fn every_example_of_settings_is_valid() {
             // Named for its page, so that a mistake says where to look.
             let file = folder.path().join(page.file_name().unwrap());
             fs::write(&file, &example).unwrap();
+            for name in example.split([' ', ',', '}', '\n']).filter_map(|word| word.strip_suffix(".pem")) {
+                let call = format!("req -x509 -newkey ed25519 -nodes -subj /CN=x -keyout {name}.key -out {name}.pem");
+                output(Command::new("openssl").args(call.split(' ')).current_dir(folder.path()));
+            }
             // A variable with no fallback holds a secret, and this value does for any.
             let variables = example.split("${").skip(1).filter_map(|rest| rest.split('}').next());
             let secrets = variables.filter(|name| !name.contains(":-")).map(|name| (name, "A".repeat(43)));
