@@ -98,7 +98,7 @@ fn a_faulty_verdict_names_its_fault_and_changes_nothing() {
         (json!({"as": "not_run"}), "`attempts`"),
         (json!({"as": "failed", "attempts": 1}), "`not_run`"),
         (json!({"as": "completed", "attempts": 1, "respons": {}}), "`respons`"),
-        (json!({"as": "not_run", "attempts": 1, "note": "é".repeat(501)}), "`note`"),
+        (json!({"as": "not_run", "attempts": 1, "note": "é".repeat(1001)}), "`note`"),
         (json!({"as": "not_run", "attempts": 1, "response": {"status": 200}}), "`response`"),
         (completed(json!({"status": 101})), "`response.status`"),
         (completed(json!({"status": 204, "body": "text"})), "no body"),

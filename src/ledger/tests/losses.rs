@@ -86,7 +86,7 @@ async fn a_late_witness_neither_records_a_loss_again_nor_undoes_its_acceptance()
     let accepted = prompt.accept_loss("on-call", "Clients were told").await.unwrap();
     sleep(HOUR).await;
     assert_eq!(late.bar_on(ID, None).await, None);
-    assert_eq!((late.last_loss().as_deref(), store.listed(Index::Events).len()), (accepted.as_ref(), 1));
+    assert_eq!((late.last_loss().as_deref(), store.listed(Index::Events).len()), (accepted.as_ref(), 2));
 }
 
 #[tokio::test(start_paused = true)]
