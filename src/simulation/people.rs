@@ -110,7 +110,7 @@ pub async fn operator(fleet: Arc<Fleet>) {
 pub async fn corrector(fleet: Arc<Fleet>) {
     let world = &fleet.world;
     while !world.is_calm() {
-        sleep(up_to(one_of([SECOND / 10, SECOND * 2]))).await;
+        _ = timeout(up_to(SECOND * 4), world.completed.notified()).await;
         let Some((id, key)) = fastrand::choice(world.keys.lock().clone()) else { continue };
         let (id, Node { process, gateway }) = (id.parse().unwrap(), fleet.any());
         let Some(Ok(Some(seen))) = process.run(gateway.ledger.read(id)).await else { continue };

@@ -173,6 +173,9 @@ fn witness(world: &World, id: Id, bytes: &Bytes) {
     };
     let announcements = changes_state.then(|| phase.to_string()).into_iter().chain(action);
     let announcements = announcements.filter(|_| world.scenario.announces).collect();
+    if event == Event::Completed {
+        world.completed.notify_waiters();
+    }
     let key = *world.keys.lock().entry(id.to_string()).or_insert_with(|| key_of(&record));
     world.note(Fact::Stored { key, phase, attempts, event, answer: answer_of(&record), announcements });
 }

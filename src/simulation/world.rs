@@ -11,6 +11,7 @@ use std::{
 
 use parking_lot::Mutex;
 use tokio::{
+    sync::Notify,
     task::JoinSet,
     time::{Instant, sleep},
 };
@@ -40,6 +41,8 @@ pub struct World {
     pub starts: AtomicUsize,
     /// Once the store has lost records, the processes that must notice.
     pub witnesses: OnceLock<Vec<usize>>,
+    /// An attempt's success has just landed in the store.
+    pub completed: Notify,
     is_calm: AtomicBool,
     began: Instant,
     facts: Mutex<Vec<(Duration, Fact)>>,
@@ -62,6 +65,7 @@ impl World {
             first_sent: Mutex::default(),
             starts: 0.into(),
             witnesses: OnceLock::new(),
+            completed: Notify::new(),
             is_calm: false.into(),
             began: Instant::now(),
             facts: Mutex::default(),
