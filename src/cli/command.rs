@@ -10,7 +10,7 @@ use super::{
     ops, serve, store,
     terminal::{print, print_json, remark},
 };
-use crate::{config, server::block_on};
+use crate::config;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,7 +33,7 @@ enum Command {
     Serve(serve::Serve),
     /// Check a settings file, without connecting to anything
     Check(serve::Check),
-    /// List, show and resolve unknown operations
+    /// Find, show, resolve and correct operations
     Ops(ops::Ops),
     /// Move records from one store to another
     Store(store::StoreArgs),
@@ -67,7 +67,7 @@ impl Command {
         match self {
             Command::Serve(serve) => serve.run(),
             Command::Check(check) => check.run(),
-            Command::Ops(ops) => Ok(block_on(ops.run())?),
+            Command::Ops(ops) => ops.run(),
             Command::Store(store) => store.run(),
             Command::Demo => Ok(demo::run()?),
             Command::Schema => Ok(print_json(&config::schema())?),

@@ -1,5 +1,6 @@
 //! Why a command failed.
 
+use super::terminal::printable;
 use crate::config::ConfigErrors;
 
 pub enum Failure {
@@ -10,6 +11,13 @@ pub enum Failure {
     Other(String),
     /// The log has said why, in its own format.
     Logged,
+}
+
+impl Failure {
+    /// One wrong value, which the message may quote.
+    pub fn flag(message: impl AsRef<str>) -> Failure {
+        Failure::Flags(printable(message.as_ref()))
+    }
 }
 
 impl From<String> for Failure {

@@ -24,11 +24,19 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
-/// A reader that has left, as `head` does, is no error.
 pub fn print<L: AsRef<str>>(lines: impl IntoIterator<Item = L>) -> Result<(), String> {
+    write_out(|out| lines.into_iter().try_for_each(|line| writeln!(out, "{}", printable(line.as_ref()))))
+}
+
+/// Nothing is escaped, so the caller must know that the output is no terminal.
+pub fn print_bytes(bytes: &[u8]) -> Result<(), String> {
+    write_out(|out| out.write_all(bytes))
+}
+
+/// A reader that has left, as `head` does, is no error.
+fn write_out(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), String> {
     let mut out = io::BufWriter::new(io::stdout().lock());
-    let written = lines.into_iter().try_for_each(|line| writeln!(out, "{}", printable(line.as_ref())));
-    match written.and_then(|()| out.flush()) {
+    match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(format!("cannot write the output: {error}")),
         _ => Ok(()),
     }

@@ -1,5 +1,9 @@
 //! `oncegate ops`.
 
+mod correcting;
+mod finding;
+mod usage;
+
 use crate::{incident::*, support::*};
 
 on_sqlite_and_redis!(a_backend_crash_is_cleared_with_one_pipe);
@@ -22,6 +26,12 @@ fn json_of(finished: &Finished) -> Value {
 #[track_caller]
 fn assert_fails(finished: &Finished, saying: &str) {
     assert!(finished.code != 0 && finished.stderr.contains(saying), "{}: {}", finished.code, finished.stderr);
+}
+
+#[track_caller]
+fn completed(gate: &Gateway, key: &str) -> String {
+    gate.post(key);
+    gate.status(key).field("id")
 }
 
 const AS_NOT_RUN: [&str; 6] = ["resolve", "-", "--as", "not_run", "--note", "None is in the ledger"];

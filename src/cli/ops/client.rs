@@ -7,7 +7,7 @@ use http::{HeaderValue, Method, Request, StatusCode, header};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{config::HttpUrl, upstream};
+use crate::{cli::failure::Failure, config::HttpUrl, upstream};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_ANSWER: usize = 64 << 20;
@@ -18,10 +18,20 @@ pub struct AdminClient {
     authorization: HeaderValue,
 }
 
+#[derive(Debug, thiserror::Error)]
 pub enum AdminCallError {
     /// The API refused this call, and changed nothing. It may take others.
+    #[error("{0}")]
     Refused(String),
-    /// Other calls would fare no better.
+    /// A value from the command line is wrong, so nothing was changed.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("a filter is too long for the admin listener, or for a proxy in front of it")]
+    TooLong,
+    #[error("this token is a viewer's, which can neither change anything nor read an answer; use an operator's token")]
+    Forbidden,
+    /// Other calls would fare no better, and a change may have been stored.
+    #[error("{0}")]
     Unavailable(String),
 }
 
@@ -42,7 +52,7 @@ impl AdminClient {
         }
         let token = token.map(str::trim).filter(|token| !token.is_empty()).ok_or(
             "give the admin token with --token or ONCEGATE_ADMIN_TOKEN: it is the gateway's `admin.token`, \
-             or else the one that it printed at start",
+             one of its `admin.operators`, or else the one that it printed at start",
         )?;
         let authorization = format!("Bearer {token}").parse().map_err(|_| "the token holds a control character")?;
         Ok(AdminClient { base, authorization })
@@ -58,8 +68,7 @@ impl AdminClient {
 
     async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Bytes) -> Result<T, AdminCallError> {
         let base = &self.base;
-        let url =
-            format!("{base}/v1/{path}").parse().map_err(|_| AdminCallError::Refused("a filter is too long".into()))?;
+        let url = format!("{base}/v1/{path}").parse().map_err(|_| AdminCallError::TooLong)?;
         let mut request = Request::new(body);
         *request.method_mut() = method;
         request.headers_mut().insert(header::AUTHORIZATION, self.authorization.clone());
@@ -68,6 +77,9 @@ impl AdminClient {
         let answer = upstream::fetch(&url, request, TIMEOUT, MAX_ANSWER).await;
         let answer = answer.map_err(|cause| AdminCallError::Unavailable(format!("no answer from {base}: {cause}")))?;
         let status = answer.status();
+        if matches!(status, StatusCode::URI_TOO_LONG | StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE) {
+            return Err(AdminCallError::TooLong);
+        }
         let cut_off = || AdminCallError::Unavailable(format!("the answer from {base} was cut off"));
         let body = answer.into_body().ok_or_else(cut_off)?;
         let unexpected =
@@ -77,15 +89,29 @@ impl AdminClient {
         }
         let AdminErrorBody { code, detail } = serde_json::from_slice(&body).map_err(unexpected)?;
         Err(match code.as_str() {
-            "unauthorized" => AdminCallError::Unavailable(format!("{base} does not accept this token")),
-            "no_record" | "not_unknown" | "attempts_changed" | "record_damaged" => AdminCallError::Refused(detail),
+            "unauthorized" => AdminCallError::Invalid(format!("{base} does not accept this token")),
+            "forbidden" => AdminCallError::Forbidden,
+            "invalid_request" | "request_too_large" => AdminCallError::Invalid(detail),
+            "not_found" => AdminCallError::Invalid(format!(
+                "{base} has no such call: either --admin has a wrong path, or the gateway is older than this command"
+            )),
+            "no_record" | "not_unknown" | "not_completed" | "attempts_changed" | "erased" | "record_damaged" => {
+                AdminCallError::Refused(detail)
+            }
             _ => AdminCallError::Unavailable(detail),
         })
     }
 }
 
-impl From<AdminCallError> for String {
-    fn from((AdminCallError::Refused(message) | AdminCallError::Unavailable(message)): AdminCallError) -> String {
-        message
+impl AdminCallError {
+    pub fn into_failure(self, prefix: &str) -> Failure {
+        let message = format!("{prefix}{self}");
+        if matches!(self, Self::Invalid(_) | Self::TooLong) { Failure::flag(message) } else { message.into() }
+    }
+}
+
+impl From<AdminCallError> for Failure {
+    fn from(error: AdminCallError) -> Failure {
+        error.into_failure("")
     }
 }

@@ -1,18 +1,20 @@
 //! `oncegate ops list`.
 
-use std::{collections::HashSet, num::NonZeroUsize};
+use std::num::NonZeroUsize;
 
-use percent_encoding::utf8_percent_encode;
-use serde::Deserialize;
 use serde_json::Value;
 
-use super::{client::AdminClient, operation::OperationDetails};
-use crate::{
-    cli::terminal::{self, counted},
-    content::ESCAPED,
+use super::{
+    client::AdminClient,
+    input::filter,
+    operation::{OperationDetails, print_references},
+    pages::{OperationCollector, parameter, remark_on_route},
+};
+use crate::cli::{
+    failure::Failure,
+    terminal::{self, counted},
 };
 
-const PAGE: usize = 500;
 const EXAMPLES: &str = "\
 Examples:
   oncegate ops list --route pay --reason upstream_timeout
@@ -52,58 +54,51 @@ pub struct ListArgs {
     ids: bool,
 }
 
-#[derive(Deserialize)]
-struct OperationPage {
-    operations: Vec<Value>,
-    next: Option<String>,
-}
-
-/// A shell variable that is unset must not widen a list that goes on to `resolve`.
-fn filter(text: &str) -> Result<String, &'static str> {
-    if text.is_empty() { Err("a filter cannot be empty") } else { Ok(text.into()) }
-}
-
 impl ListArgs {
-    pub async fn run(self, client: &AdminClient, json: bool) -> Result<(), String> {
-        let OperationPage { operations, next } = self.fetch_all(client).await?;
+    pub async fn run(self, client: &AdminClient, json: bool) -> Result<(), Failure> {
+        let (query, mut found, mut cursor) = (self.query(), OperationCollector::new(self.limit), None);
+        loop {
+            cursor = found.read_page(client, &query, cursor.as_deref()).await?.next;
+            if cursor.is_none() || found.is_full() {
+                break;
+            }
+        }
+        let operations = std::mem::take(&mut found.operations);
+        let is_empty = operations.is_empty();
         if json {
             terminal::print_json(&Value::Array(operations))?;
         } else {
             self.print(&operations.iter().map(OperationDetails::read).collect::<Result<Vec<_>, _>>()?)?;
         }
-        if next.is_some() {
-            terminal::remark(&format!("The list stops at --limit {}, and there may be more.", self.limit));
+        if cursor.is_some() {
+            found.remark_on_limit();
+        }
+        if is_empty {
+            remark_on_route(client, self.route.as_deref()).await;
+            self.point_to_find();
         }
         Ok(())
     }
 
-    async fn fetch_all(&self, client: &AdminClient) -> Result<OperationPage, String> {
-        let (mut all, mut seen) = (OperationPage { operations: Vec::new(), next: None }, HashSet::new());
-        loop {
-            let remaining = self.limit.get() - all.operations.len();
-            let page: OperationPage = client.get(&self.path(remaining.min(PAGE), &all.next)).await?;
-            // An operation moves to the end of the list when its lease is renewed, or it becomes unknown again.
-            let unseen = page.operations.into_iter().filter(|operation| seen.insert(operation["id"].to_string()));
-            all.operations.extend(unseen);
-            all.next = page.next;
-            if all.next.is_none() || all.operations.len() >= self.limit.get() {
-                return Ok(all);
-            }
-        }
+    fn query(&self) -> String {
+        let filters = [("route", &self.route), ("key", &self.key), ("reason", &self.reason), ("search", &self.search)];
+        let given = filters.into_iter().filter_map(|(name, value)| Some(parameter(name, value.as_ref()?)));
+        [parameter("state", &self.state)].into_iter().chain(given).collect()
     }
 
-    fn path(&self, limit: usize, cursor: &Option<String>) -> String {
-        let mut path = format!("operations?state={}&limit={limit}", self.state);
-        let filters = [("route", &self.route), ("key", &self.key), ("reason", &self.reason), ("search", &self.search)];
-        for (name, value) in filters.into_iter().chain([("cursor", cursor)]) {
-            path.extend(value.as_ref().map(|value| format!("&{name}={}", utf8_percent_encode(value, ESCAPED))));
-        }
-        path
+    /// An empty list reads as "the gateway never saw it", though the operation has most likely completed.
+    fn point_to_find(&self) {
+        let Some(text) = self.key.as_ref().or(self.search.as_ref()) else { return };
+        let exact = if self.key.is_some() { " --exact" } else { "" };
+        let end_of_flags = if text.starts_with('-') { " --" } else { "" };
+        let quoted = text.replace('\'', r"'\''");
+        terminal::remark(&format!("This list has only {} operations. To look in every state, run:", self.state));
+        terminal::remark(&format!("  oncegate ops find{exact}{end_of_flags} '{quoted}'"));
     }
 
     fn print(&self, operations: &[OperationDetails]) -> Result<(), String> {
         if self.ids {
-            terminal::print(operations.iter().map(|operation| format!("{}@{}", operation.id, operation.attempts)))?;
+            print_references(operations)?;
         } else if !operations.is_empty() {
             let heading = ["ID", "AGE", "ROUTE", "REASON", "ATTEMPTS", "KEY", "LABELS"].map(String::from);
             terminal::print(terminal::columns([heading].into_iter().chain(operations.iter().map(row))))?;
@@ -119,24 +114,13 @@ impl ListArgs {
 }
 
 fn row(operation: &OperationDetails) -> [String; 7] {
-    let labels: Vec<_> = operation.labels.iter().map(|(selector, value)| format!("{selector}={value}")).collect();
     [
         operation.id.clone(),
-        age(&operation.updated_at).unwrap_or_else(|| "-".into()),
+        operation.age(),
         operation.route.clone(),
         operation.reason.clone().unwrap_or_else(|| "-".into()),
         operation.attempts.to_string(),
         operation.key(),
-        labels.join(" "),
+        operation.labels_in_line(),
     ]
-}
-
-fn age(since: &str) -> Option<String> {
-    let since: jiff::Timestamp = since.parse().ok()?;
-    Some(match (jiff::Timestamp::now().as_second() - since.as_second()).max(0) {
-        seconds @ ..120 => format!("{seconds}s"),
-        seconds @ ..7200 => format!("{}m", seconds / 60),
-        seconds @ ..172_800 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
-    })
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, str::FromStr, sync::LazyLock};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{admin, operation::Id};
+use crate::{admin, cli::terminal, operation::Id};
 
 /// States and codes stay text, so that this command can talk to a newer gateway.
 #[derive(Deserialize)]
@@ -24,7 +24,15 @@ pub struct OperationDetails {
     pub expires_at: String,
     quiet_at: Option<String>,
     pub response: Option<ResponseSummary>,
+    /// An older gateway does not count them.
+    pub replays: Option<ReplaySummary>,
     pub history: Vec<HistoryRow>,
+}
+
+#[derive(Deserialize)]
+pub struct ReplaySummary {
+    pub count: u64,
+    pub last_at: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -46,6 +54,7 @@ pub struct HistoryRow {
     pub attempt: u32,
     pub event: String,
     pub status: Option<u16>,
+    pub by: Option<String>,
     pub note: Option<String>,
 }
 
@@ -56,8 +65,37 @@ impl OperationDetails {
 
     pub fn key(&self) -> String {
         match &self.key {
+            _ if self.is_erased() => "(erased)".into(),
             OperationKey::One(key) => key.clone(),
             OperationKey::Parts(parts) => parts.join(" + "),
+        }
+    }
+
+    pub fn is_erased(&self) -> bool {
+        self.history.last().is_some_and(|entry| entry.event == "erased")
+    }
+
+    pub fn labels_in_line(&self) -> String {
+        Vec::from_iter(self.labels.iter().map(|(selector, value)| format!("{selector}={value}"))).join(" ")
+    }
+
+    /// What a search looks in: the key's parts, the path and the labels.
+    pub fn searched_texts(&self) -> impl Iterator<Item = &str> {
+        let parts = match &self.key {
+            OperationKey::One(key) => std::slice::from_ref(key),
+            OperationKey::Parts(parts) => parts,
+        };
+        parts.iter().chain([&self.path]).chain(self.labels.values()).map(String::as_str)
+    }
+
+    /// The time since its last change.
+    pub fn age(&self) -> String {
+        let Ok(since) = self.updated_at.parse::<jiff::Timestamp>() else { return "-".into() };
+        match (jiff::Timestamp::now().as_second() - since.as_second()).max(0) {
+            seconds @ ..120 => format!("{seconds}s"),
+            seconds @ ..7200 => format!("{}m", seconds / 60),
+            seconds @ ..172_800 => format!("{}h", seconds / 3600),
+            seconds => format!("{}d", seconds / 86_400),
         }
     }
 
@@ -65,6 +103,11 @@ impl OperationDetails {
     pub fn in_transit_until(&self) -> Option<&str> {
         self.quiet_at.as_deref().filter(|at| at.parse().is_ok_and(|at: jiff::Timestamp| jiff::Timestamp::now() < at))
     }
+}
+
+/// One a line, as [`OperationRef`] reads them.
+pub fn print_references(operations: &[OperationDetails]) -> Result<(), String> {
+    terminal::print(operations.iter().map(|operation| format!("{}@{}", operation.id, operation.attempts)))
 }
 
 /// Plain words for a reason or an event.

@@ -6,7 +6,7 @@ use super::{
     client::AdminClient,
     operation::{HistoryRow, OperationDetails, OperationRef, describe_code},
 };
-use crate::cli::terminal;
+use crate::cli::{failure::Failure, terminal};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -16,21 +16,21 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct ShowArgs {
-    /// The operation's id, from the list, the log or a client's error. It may be in any state
+    /// The operation's id, from `list`, `find`, the log or a client's error. It may be in any state
     id: OperationRef,
 }
 
 impl ShowArgs {
-    pub async fn run(self, client: &AdminClient, json: bool) -> Result<(), String> {
+    pub async fn run(self, client: &AdminClient, json: bool) -> Result<(), Failure> {
         let found: Value = client.get(&format!("operations/{}", self.id.id)).await?;
         if json {
-            return terminal::print_json(&found);
+            return Ok(terminal::print_json(&found)?);
         }
         let operation = OperationDetails::read(&found)?;
         let fields = fields(&operation).into_iter().map(|(name, value)| [name.into(), value]);
-        let heading = ["AT", "ATTEMPT", "EVENT", "STATUS", "NOTE"].map(String::from);
+        let heading = ["AT", "ATTEMPT", "EVENT", "STATUS", "BY", "NOTE"].map(String::from);
         let history = [heading].into_iter().chain(operation.history.iter().map(row));
-        terminal::print([terminal::columns(fields), vec![String::new()], terminal::columns(history)].concat())
+        Ok(terminal::print([terminal::columns(fields), vec![String::new()], terminal::columns(history)].concat())?)
     }
 }
 
@@ -48,7 +48,12 @@ fn fields(operation: &OperationDetails) -> Vec<(&'static str, String)> {
     fields.extend(operation.labels.iter().map(|(selector, value)| ("Label", format!("{selector}={value}"))));
     fields.extend(operation.response.as_ref().map(|response| match &response.sha256 {
         Some(sha256) => ("Response", format!("{}, SHA-256 {sha256}", response.status)),
+        None if operation.is_erased() => ("Response", format!("{}, erased", response.status)),
         None => ("Response", format!("{}, not kept", response.status)),
+    }));
+    fields.extend(operation.replays.as_ref().map(|replays| match &replays.last_at {
+        Some(at) => ("Replays", format!("{}, the last at {at}", replays.count)),
+        None => ("Replays", replays.count.to_string()),
     }));
     fields.extend([
         ("Attempts", operation.attempts.to_string()),
@@ -59,12 +64,13 @@ fn fields(operation: &OperationDetails) -> Vec<(&'static str, String)> {
     fields
 }
 
-fn row(entry: &HistoryRow) -> [String; 5] {
+fn row(entry: &HistoryRow) -> [String; 6] {
     [
         entry.at.clone(),
         entry.attempt.to_string(),
         describe_code(&entry.event).into(),
         entry.status.map(|status| status.to_string()).unwrap_or_default(),
+        entry.by.clone().unwrap_or_default(),
         entry.note.clone().unwrap_or_default(),
     ]
 }
