@@ -542,10 +542,12 @@ components:
 
     Overview:
       type: object
-      required: [version, now, operator, draining, store, loss, routes, upstreams, requests, duplicates_prevented, traffic]
+      required: [version, now, started_at, operator, draining, store, store_writable, loss, routes, upstreams, requests,
+                 duplicates_prevented, traffic]
       properties:
         version: {type: string}
         now: {$ref: "#/components/schemas/Time"}
+        started_at: {$ref: "#/components/schemas/Time", description: When this gateway started. Its counts begin then.}
         operator:
           type: object
           description: Whose token this call carried.
@@ -562,6 +564,9 @@ components:
             unknown_operations: {type: integer}
             oldest_unknown_seconds: {type: integer}
             event_backlog: {type: integer}
+        store_writable:
+          type: [boolean, "null"]
+          description: Whether the store took the last trial write, which is made every 3 seconds. Null until the first has ended.
         loss: {$ref: "#/components/schemas/Loss"}
         routes: {type: array, items: {type: string}}
         upstreams:
@@ -597,10 +602,14 @@ components:
           description: Each five seconds of the last hour that had any requests, oldest first.
           items:
             type: object
-            required: [at, requests]
+            required: [at, requests, backend_errors]
             properties:
               at: {$ref: "#/components/schemas/Time", description: When the interval began.}
               requests: {type: object, additionalProperties: {type: integer}}
+              backend_errors:
+                type: object
+                description: Those of `requests` that the backend answered with a 5xx, by result. Replays are left out.
+                additionalProperties: {type: integer}
 
     Event:
       type: object

@@ -45,6 +45,8 @@ pub async fn watch_store(ledger: &Ledger, check: &StoreCheck) {
 #[derive(Default)]
 pub struct StoreCheck {
     last: Mutex<Option<StoreCheckResult>>,
+    /// Apart from `last`, which is locked for as long as a hung store keeps a check waiting.
+    writable: parking_lot::Mutex<Option<bool>>,
     failure_log: Throttle,
 }
 
@@ -55,9 +57,15 @@ struct StoreCheckResult {
 }
 
 impl StoreCheck {
+    /// Whether the store took the last trial write, if one has ended.
+    pub fn was_writable(&self) -> Option<bool> {
+        *self.writable.lock()
+    }
+
     async fn passes(&self, ledger: &Ledger) -> bool {
         self.share(async {
             let failure = ledger.check_writable().await.err();
+            *self.writable.lock() = Some(failure.is_none());
             if let Some(failure) = failure.as_ref().filter(|_| self.failure_log.is_due()) {
                 tracing::error!(cause = &*failure.cause, cure = failure.cure(), "a claim would not succeed");
             }

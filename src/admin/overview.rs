@@ -7,7 +7,7 @@ use super::{
     response::{self, AdminResponse},
     traffic::TrafficHistory,
 };
-use crate::{gateway::Gateway, ledger::StoreCounts};
+use crate::{gateway::Gateway, ledger::StoreCounts, operation::Timestamp};
 
 /// The results that mean a repeated request was kept from the backend.
 const PREVENTED: [&str; 4] = ["replayed", "in_progress", "outcome_unknown", "answer_unavailable"];
@@ -16,6 +16,7 @@ pub fn overview(
     gateway: &Gateway,
     operator: &Operator,
     store_counts: Option<StoreCounts>,
+    store_writable: Option<bool>,
     traffic: &mut TrafficHistory,
 ) -> AdminResponse {
     let now = gateway.ledger.now();
@@ -31,9 +32,12 @@ pub fn overview(
     response::json(&json!({
         "version": env!("CARGO_PKG_VERSION"),
         "now": now,
+        // Counted back from now, since the store's clock was not known at the start.
+        "started_at": Timestamp(now.0.saturating_sub(gateway.uptime().as_millis() as u64)),
         "operator": operator,
         "draining": gateway.is_draining(),
         "store": store,
+        "store_writable": store_writable,
         "loss": loss.map(|loss| gateway.ledger.view_loss(&loss)),
         "routes": gateway.route_names(),
         "upstreams": gateway.upstreams(),

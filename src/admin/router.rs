@@ -107,7 +107,10 @@ impl Admin {
             ["operations" | "overview"] | ["operations", _] | ["operations", _, "answer"] if !is_read(head) => {
                 Err(ONLY_READS)
             }
-            ["overview"] => Ok(overview(gateway, &operator, *self.store_counts.borrow(), &mut self.traffic.lock())),
+            ["overview"] => {
+                let (counts, writable) = (*self.store_counts.borrow(), self.store_check.was_writable());
+                Ok(overview(gateway, &operator, counts, writable, &mut self.traffic.lock()))
+            }
             ["operations"] => operations::list(ledger, head.uri.query()).await,
             ["operations", id] => operations::show(ledger, id).await,
             ["operations", id, "answer"] => answer::show(gateway, operator.privileged()?, id).await,

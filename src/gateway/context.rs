@@ -85,7 +85,7 @@ impl Drop for RequestContext {
     fn drop(&mut self) {
         let elapsed = self.began.elapsed();
         self.route.metrics.count(self.result, elapsed);
-        self.gateway.totals.count(self.result);
+        self.gateway.totals.count(self.result, self.status);
         end_request_span(&self.span, self.result, self.status, self.operation.as_ref().map(|(id, _)| *id));
 
         let Some([request_id, traceparent]) = &self.logged_headers else { return };

@@ -11,7 +11,7 @@ use std::{
 
 use metrics::{Counter, Histogram, counter, histogram};
 
-use super::code::RequestResult;
+use super::code::{RequestResult, Served};
 use crate::telemetry::metric;
 
 /// A route's metrics. Each handle is made once, since finding one by name costs more than the rest of counting, and on
@@ -35,21 +35,35 @@ impl RouteMetrics {
 }
 
 /// The same counts over all routes, in a form that the console can read back.
-pub struct RequestTotals([AtomicU64; RequestResult::COUNT]);
+pub struct RequestTotals {
+    /// A request is in only one of the two, so it costs one addition and no reading sees half of it.
+    backend_errors: [AtomicU64; RequestResult::COUNT],
+    others: [AtomicU64; RequestResult::COUNT],
+}
 
 impl Default for RequestTotals {
     fn default() -> RequestTotals {
-        RequestTotals([const { AtomicU64::new(0) }; _])
+        RequestTotals { backend_errors: [const { AtomicU64::new(0) }; _], others: [const { AtomicU64::new(0) }; _] }
     }
 }
 
 impl RequestTotals {
-    pub fn count(&self, result: RequestResult) {
-        self.0[result.index()].fetch_add(1, Relaxed);
+    pub fn count(&self, result: RequestResult, status: Option<u16>) {
+        let is_backend_error = status >= Some(500)
+            && matches!(
+                result,
+                RequestResult::Served(Served::Forwarded | Served::NoKey | Served::Passed | Served::DuplicateObserved)
+            );
+        let counts = if is_backend_error { &self.backend_errors } else { &self.others };
+        counts[result.index()].fetch_add(1, Relaxed);
     }
 
-    pub fn read(&self) -> BTreeMap<&'static str, u64> {
-        let counts = RequestResult::all().map(|result| (result.name(), self.0[result.index()].load(Relaxed)));
-        counts.filter(|(_, count)| *count > 0).collect()
+    /// For each result that has any: its requests, and how many of them the backend answered with a 5xx.
+    pub fn read(&self) -> BTreeMap<&'static str, (u64, u64)> {
+        let counts = RequestResult::all().map(|result| {
+            let errors = self.backend_errors[result.index()].load(Relaxed);
+            (result.name(), (errors + self.others[result.index()].load(Relaxed), errors))
+        });
+        counts.filter(|(_, (requests, _))| *requests > 0).collect()
     }
 }

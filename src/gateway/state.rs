@@ -6,6 +6,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use arc_swap::ArcSwap;
@@ -39,6 +40,7 @@ pub struct Gateway {
     /// Makes every attempt stop listening, and record itself as unknown.
     pub stop: CancellationToken,
     config: ArcSwap<ActiveConfig>,
+    started: Instant,
     draining: AtomicBool,
     pub(super) lookups: Mutex<RateLimiter<Caller>>,
     pub(super) callers: Arc<CallerLimiter>,
@@ -58,6 +60,7 @@ impl Gateway {
             attempts: TaskTracker::new(),
             stop: CancellationToken::new(),
             config: ArcSwap::from_pointee(ActiveConfig::new(config, connector, None)),
+            started: Instant::now(),
             draining: false.into(),
             lookups: Mutex::new(RateLimiter::new(Instant::now().into_std())),
             callers: CallerLimiter::new(Instant::now().into_std()),
@@ -81,6 +84,10 @@ impl Gateway {
         self.config.load_full()
     }
 
+    pub fn uptime(&self) -> Duration {
+        self.started.elapsed()
+    }
+
     pub fn begin_draining(&self) {
         self.draining.store(true, Relaxed);
     }
@@ -89,8 +96,8 @@ impl Gateway {
         self.draining.load(Relaxed)
     }
 
-    /// Requests since the start, by result.
-    pub fn totals(&self) -> BTreeMap<&'static str, u64> {
+    /// Since the start, by result: the requests, and how many of them the backend answered with a 5xx.
+    pub fn totals(&self) -> BTreeMap<&'static str, (u64, u64)> {
         self.totals.read()
     }
 

@@ -1,6 +1,7 @@
 //! Chromium, driven by chromedriver over WebDriver. Each step waits for its element, as a person would.
 
 use std::{
+    fs,
     os::unix::process::CommandExt,
     process::{Child, Command, Stdio},
 };
@@ -12,6 +13,8 @@ use crate::support::{servers::program, *};
 
 pub const ENTER: &str = "\u{e007}";
 pub const ESCAPE: &str = "\u{e00c}";
+pub const TAB: &str = "\u{e004}";
+pub const DOWN: &str = "\u{e015}";
 const SHIFT: &str = "\u{e008}";
 /// Control and A, then backspace.
 const ERASE: &str = "\u{e009}a\u{e000}\u{e003}";
@@ -20,7 +23,7 @@ pub struct Browser {
     driver: Child,
     port: u16,
     session: String,
-    _profile: TempDir,
+    profile: TempDir,
 }
 
 impl Browser {
@@ -28,8 +31,7 @@ impl Browser {
         let (port, profile) = (free_port(), TempDir::new().unwrap());
         let mut driver = Command::new(program("chromedriver"));
         driver.arg(format!("--port={port}")).env("TMPDIR", profile.path()).stdout(Stdio::null()).process_group(0);
-        let mut browser =
-            Browser { driver: driver.spawn().unwrap(), port, session: "/session".into(), _profile: profile };
+        let mut browser = Browser { driver: driver.spawn().unwrap(), port, session: "/session".into(), profile };
         eventually(|| Link::connect(port).is_ok());
 
         let mut flags = vec!["--headless", "--window-size=1280,1000", "--disable-gpu", "--disable-dev-shm-usage"];
@@ -37,7 +39,12 @@ impl Browser {
         flags.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
         // Chromium's sandbox refuses to run as root.
         flags.extend(geteuid().is_root().then_some("--no-sandbox"));
-        let wanted = json!({"goog:chromeOptions": {"args": flags}, "goog:loggingPrefs": {"browser": "SEVERE"}});
+        let prefs = json!({
+            "download.default_directory": browser.profile.path(),
+            "profile.default_content_setting_values.automatic_downloads": 1,
+        });
+        let options = json!({"args": flags, "prefs": prefs});
+        let wanted = json!({"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "SEVERE"}});
         let session = browser.command("", json!({"capabilities": {"alwaysMatch": wanted}})).unwrap();
         browser.session = format!("/session/{}", session["sessionId"].as_str().unwrap());
         browser.go(url);
@@ -50,6 +57,41 @@ impl Browser {
 
     pub fn reload(&self) {
         self.command("/refresh", json!({})).unwrap();
+    }
+
+    pub fn back(&self) {
+        self.command("/back", json!({})).unwrap();
+    }
+
+    /// A window cannot be made as narrow as a phone.
+    pub fn set_width(&self, width: u32) {
+        let screen = json!({"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false});
+        self.command("/goog/cdp/execute", json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": screen}))
+            .unwrap();
+    }
+
+    /// The text of the file with this extension, once it has been downloaded.
+    #[track_caller]
+    pub fn downloaded(&self, extension: &str) -> String {
+        eventually(|| {
+            let mut files = fs::read_dir(self.profile.path()).unwrap().map(|entry| entry.unwrap().path());
+            let file = files.find(|file| file.extension().is_some_and(|it| it == extension))?;
+            fs::read_to_string(file).ok().filter(|text| !text.is_empty())
+        })
+    }
+
+    /// Replaces what a field holds in one step, tabs and line ends included.
+    #[track_caller]
+    pub fn paste(&self, selector: &str, text: &str) {
+        self.click(selector);
+        self.evaluate("document.activeElement.select()");
+        self.command("/goog/cdp/execute", json!({"cmd": "Input.insertText", "params": {"text": text}})).unwrap();
+    }
+
+    /// Waits until the element with the focus matches.
+    #[track_caller]
+    pub fn wait_for_focus(&self, selector: &str) {
+        eventually(|| self.evaluate(&format!("document.activeElement.matches({})", json!(selector))) == true);
     }
 
     #[track_caller]

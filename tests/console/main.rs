@@ -4,4 +4,10 @@
 mod support;
 
 mod browser;
+mod correcting;
+mod health;
+mod navigation;
+mod searching;
+mod shop;
 mod stories;
+mod verdicts;

@@ -2,32 +2,9 @@
 
 use crate::{
     browser::{Browser, ENTER, ESCAPE},
+    shop::*,
     support::*,
 };
-
-fn shop(rig: &Rig) -> Gateway {
-    let routes = json!([{"path": "/charges", "name": "pay"}, {"path": "/refunds", "name": "refund"}]);
-    let upstreams = json!({"default": {"breaker": false}});
-    rig.gateway(json!({"routes": routes, "defaults": {"labels": "json:/order"}, "upstreams": upstreams}))
-}
-
-fn lose(rig: &Rig, gate: &Gateway, request: &Message) -> String {
-    rig.backend.lose_next_reply();
-    gate.send(request).field("id")
-}
-
-fn signed_in(gate: &Gateway) -> Browser {
-    let browser = Browser::open(&gate.admin_url());
-    browser.enter("#token", &format!("{TOKEN}{ENTER}"));
-    browser.wait_for("#count", "operation");
-    browser
-}
-
-fn give_verdict(browser: &Browser, verdict: &str, note: &str) {
-    browser.click(verdict);
-    browser.enter("#note", note);
-    browser.click("#confirm");
-}
 
 #[test]
 #[ignore = "needs Chromium and chromedriver"]
@@ -79,7 +56,7 @@ fn the_browser_follows_traffic_and_filters_the_list() {
     browser.click("#reason [value=uncertain_status]");
     browser.wait_for_keys(&["three"]);
     browser.enter("#search", "ord_10");
-    browser.wait_for("#count", "No unknown operations match");
+    browser.wait_for("#count", "No operations match");
     browser.click("#reason [value='']");
     browser.wait_for_keys(&["one"]);
     browser.enter("#search", &gate.status("fine").field("id"));
@@ -139,7 +116,7 @@ fn the_browser_resolves_four_hundred_but_none_that_was_filtered_out_or_has_run_a
     gate.admin_post(&format!("/v1/operations/{rerun}/resolve"), &json!({"as": "not_run", "attempts": 1}));
     gate.post("rerun");
     give_verdict(&browser, "#as-not-run", "None is in the ledger");
-    browser.wait_for("#resolve-status", "Resolved 399 of 400");
+    browser.wait_for("#change-status", "Resolved 399 of 400");
     browser.wait_for("#refusals", "rerun: Nothing was changed");
     browser.wait_for("#cancel", "Close");
     browser.click("#cancel");
@@ -186,7 +163,7 @@ fn markup_in_a_key_label_or_note_stays_text_in_the_browser() {
 
     browser.click("#rows a");
     browser.click("#resolve-one");
-    browser.wait_for("#resolve-title", MARKUP);
+    browser.wait_for("#change-title", MARKUP);
     assert_no_markup();
     give_verdict(&browser, "#as-not-run", MARKUP);
     browser.wait_for_texts(".timeline blockquote", &[MARKUP]);

@@ -11,10 +11,12 @@
  * @property {string} method
  * @property {string} path
  * @property {Record<string, string>} labels
+ * @property {string} created_at
  * @property {string} updated_at
  * @property {string} expires_at
  * @property {string} [quiet_at]
  * @property {{status: number, sha256: string | null}} [response]
+ * @property {{count: number, last_at: string | null}} replays
  * @property {Entry[]} history
  */
 
@@ -42,31 +44,49 @@
  * @typedef {object} Overview
  * @property {string} version
  * @property {string} now
+ * @property {string} started_at
+ * @property {{name: string, role: "operator" | "viewer"}} operator
  * @property {boolean} draining
+ * @property {boolean | null} store_writable
  * @property {{unknown_operations: number, oldest_unknown_seconds: number, event_backlog: number} | null} store
  * @property {{noticed_at: string, held: boolean, accepted_at: string | null} | null} loss
  * @property {string[]} routes
  * @property {Upstream[]} upstreams
  * @property {Record<string, number>} requests
  * @property {number} duplicates_prevented
- * @property {{at: string, requests: Record<string, number>}[]} traffic
+ * @property {{at: string, requests: Record<string, number>, backend_errors: Record<string, number>}[]} traffic
  */
 
-/** @typedef {{at: string, attempt: number, event: string, status: number | null, note: string | null}} Entry */
-/** @typedef {{status: number, headers: Record<string, string>, body: string}} Answer */
+/**
+ * @typedef {object} Entry
+ * @property {string} at
+ * @property {number} attempt
+ * @property {string} event
+ * @property {number | null} status
+ * @property {string | null} note
+ * @property {string} [by]
+ */
+
+/** @typedef {{operations: Operation[], next: string | null, scanned?: number, unreadable?: number}} Page */
+/** @typedef {{status: number, headers: Record<string, string>, body?: string, body_base64?: string}} Answer */
 /** @typedef {{as: "completed" | "not_run", note: string, response?: Answer}} Verdict */
 
 const TIMEOUT = 30_000;
+/** The overview asks nothing of the store, so a gateway that takes this long over it is stuck. */
+const OVERVIEW_TIMEOUT = 3000;
 const TOKEN = "oncegate-token";
 
 /** Sends `refused` when the gateway does not accept the token. */
 export const session = new EventTarget();
 
+/** @type {Set<(operation: Operation) => void>} Each is told of every operation that is read by id, or changed. */
+export const watchers = new Set();
+
 let clockOffset = 0;
 
 export class Problem extends Error {
   /**
-   * @param {number} status 0 if no answer came
+   * @param {number} status 0 if no answer came from the gateway
    * @param {string} message
    */
   constructor(status, message) {
@@ -104,17 +124,18 @@ export function now() {
 
 /** @returns {Promise<Overview>} */
 export async function overview() {
-  const found = /** @type {Overview} */ (await call("overview"));
+  const found = /** @type {Overview} */ (await call("overview", { signal: AbortSignal.timeout(OVERVIEW_TIMEOUT) }));
   clockOffset = Date.parse(found.now) - Date.now();
   return found;
 }
 
 /**
- * @param {Record<string, string>} query
- * @returns {Promise<{operations: Operation[], next: string | null}>}
+ * @param {URLSearchParams} query
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<Page>}
  */
-export async function list(query) {
-  return /** @type {Awaited<ReturnType<typeof list>>} */ (await call(`operations?${new URLSearchParams(query)}`));
+export async function list(query, signal) {
+  return /** @type {Page} */ (await call(`operations?${query}`, { signal }));
 }
 
 /**
@@ -130,34 +151,56 @@ export function isId(text) {
  * @returns {Promise<Operation>}
  */
 export async function show(id) {
-  return /** @type {Operation} */ (await call(`operations/${id}`));
+  return announced(await call(`operations/${id}`));
 }
 
 /**
- * @param {Operation} seen The operation as it was shown. If it has run again since, the verdict is refused.
- * @param {Verdict} verdict
- * @returns {Promise<void>}
+ * The gateway records each reading under the operator's name, so this is only for when they ask.
+ * @param {string} id
+ * @returns {Promise<Answer>}
  */
-export async function resolve(seen, verdict) {
-  await call(`operations/${seen.id}/resolve`, JSON.stringify({ ...verdict, attempts: seen.attempts }));
+export async function answer(id) {
+  return /** @type {Answer} */ (await call(`operations/${id}/answer`));
+}
+
+/**
+ * @param {Operation} seen The operation as it was shown. If it has run again since, the change is refused.
+ * @param {"resolve" | "amend" | "reopen" | "erase"} action
+ * @param {Verdict | {note: string, response?: Answer}} details
+ * @returns {Promise<Operation>}
+ */
+export async function change(seen, action, details) {
+  const body = JSON.stringify({ ...details, attempts: seen.attempts });
+  return announced(await call(`operations/${seen.id}/${action}`, { body }));
+}
+
+/**
+ * @param {unknown} json
+ * @returns {Operation}
+ */
+function announced(json) {
+  const operation = /** @type {Operation} */ (json);
+  watchers.forEach((watcher) => watcher(operation));
+  return operation;
 }
 
 /**
  * @param {string} path
- * @param {string | null} [body]
+ * @param {{body?: string, signal?: AbortSignal}} [options]
  * @returns {Promise<unknown>}
  */
-async function call(path, body = null) {
+async function call(path, { body, signal: cancel } = {}) {
   // A header holds bytes, so a token beyond ASCII goes as its UTF-8.
   const token = String.fromCharCode(...new TextEncoder().encode(sessionStorage.getItem(TOKEN) ?? ""));
   const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };
   let response, json;
   try {
-    const signal = AbortSignal.timeout(TIMEOUT);
+    const signal = AbortSignal.any([AbortSignal.timeout(TIMEOUT), ...(cancel ? [cancel] : [])]);
     response = await fetch(`v1/${path}`, { method: body ? "POST" : "GET", headers, body, signal });
     json = await response.json();
   } catch {
-    throw new Problem(0, `The gateway does not answer.${body ? " The verdict may have been stored." : ""}`);
+    const fault = response?.ok === false ? `The call failed with ${response.status}.` : "The gateway does not answer.";
+    throw new Problem(0, `${fault}${body ? " The change may have been stored." : ""}`);
   }
   if (response.ok) return json;
   if (response.status === 401) session.dispatchEvent(new Event("refused"));

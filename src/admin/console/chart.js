@@ -10,6 +10,9 @@ const BARS = 60;
 
 const REFUSED = { name: "Not sent", style: "refused", results: /** @type {string[]} */ ([]) };
 
+const BACKEND_ERROR = "5xx, ";
+const ERRORS = { name: "Backend 5xx", style: "errors", results: /** @type {string[]} */ ([]) };
+
 /** From the bottom of a bar to its top. */
 const SERIES = [
   { name: "Forwarded", style: "forwarded", results: ["forwarded"] },
@@ -18,6 +21,7 @@ const SERIES = [
     style: "prevented",
     results: ["replayed", "in_progress", "outcome_unknown", "answer_unavailable"],
   },
+  ERRORS,
   {
     name: "Sent, no answer",
     style: "silent",
@@ -43,13 +47,21 @@ export function drawChart(overview, period) {
     const bar = bars[Math.floor(Date.parse(sample.at) / width) - first];
     for (const counts of bar ? [bar, whole] : []) {
       for (const [result, count] of Object.entries(sample.requests)) {
-        counts.set(result, count + (counts.get(result) ?? 0));
+        const errors = sample.backend_errors[result] ?? 0;
+        add(counts, result, count - errors);
+        add(counts, BACKEND_ERROR + result, errors);
       }
     }
   }
 
   const top = roundUp(Math.max(...bars.map(total)));
   const columns = bars.map((bar, place) => column(bar, place, top, new Date((first + place) * width)));
+  const unseen = Math.floor(Date.parse(overview.started_at) / width) - first;
+  const startedAt = `This gateway started at ${overview.started_at.slice(11, 19)} UTC`;
+  if (unseen > 0) {
+    const tip = svg("title", {}, `${startedAt}, and has no counts from before then.`);
+    columns.splice(0, unseen, svg("rect", { class: "unseen", x: 0, width: unseen, y: 0, height: top }, tip));
+  }
   const label = `${number(total(whole))} requests in the last ${duration(period)}`;
   const frame = { viewBox: `0 0 ${BARS} ${top}`, preserveAspectRatio: "none", role: "img", "aria-label": label };
   fill(
@@ -63,7 +75,18 @@ export function drawChart(overview, period) {
     const count = html("span", { class: "muted" }, number(total(share)));
     return html("li", { class: series.style, title: itemized(share) }, `${series.name} `, count);
   });
+  if (unseen > 0) legend.push(html("li", { class: "unseen", title: startedAt }, "No data: before this gateway started"));
   fill("legend", ...legend);
+}
+
+/**
+ * @param {Counts} counts
+ * @param {string} result
+ * @param {number} count
+ * @returns {void}
+ */
+function add(counts, result, count) {
+  if (count > 0) counts.set(result, count + (counts.get(result) ?? 0));
 }
 
 /**
@@ -100,7 +123,8 @@ function axis(direction, labels) {
  * @returns {Counts}
  */
 function shareOf(series, counts) {
-  const seriesOf = (/** @type {string} */ result) => SERIES.find(({ results }) => results.includes(result)) ?? REFUSED;
+  const seriesOf = (/** @type {string} */ result) =>
+    result.startsWith(BACKEND_ERROR) ? ERRORS : (SERIES.find(({ results }) => results.includes(result)) ?? REFUSED);
   return new Map([...counts].filter(([result]) => seriesOf(result) === series));
 }
 

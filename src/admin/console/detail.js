@@ -2,45 +2,85 @@
 
 /** @import { Entry, Operation } from "./api.js" */
 /** @import { Child } from "./dom.js" */
+import { followAnswer, showAnswer, shownAnswer } from "./answer.js";
 import * as api from "./api.js";
+import { askCorrection } from "./correct.js";
 import { facts, fill, find, html, pill } from "./dom.js";
-import { inWords, keyOf, moment, visible } from "./format.js";
-import { reloadList } from "./list.js";
+import { STATE_TONES, inWords, isErased, keyOf, moment, number, prose, visible } from "./format.js";
 import { askVerdict, isInTransit } from "./resolve.js";
+import { focusList } from "./rows.js";
 
-const STATES = {
-  running: { tone: "", meaning: "A gateway is waiting for the backend's answer." },
-  unknown: { tone: "doubt", meaning: "It may or may not have run." },
-  completed: { tone: "good", meaning: "It ran, and is not sent again." },
-  failed: { tone: "", meaning: "There is evidence that it did not take effect, so a retry runs it." },
-  rejected: { tone: "", meaning: "It was not sent, so a retry runs it." },
+const MEANINGS = {
+  running: "A gateway is waiting for the backend's answer.",
+  unknown: "It may or may not have run. Retries get 409 until it is resolved.",
+  completed: "It ran, and is not sent again.",
+  failed: "There is evidence that it did not take effect, so a retry runs it.",
+  rejected: "It was not sent, so a retry runs it.",
 };
 
 const GOOD_NEWS = ["completed", "reconciled_completed", "resolved_completed"];
 const DOUBTS = ["uncertain_answer", "no_answer", "stopped_waiting", "lease_lapsed", "late_answer_conflict"];
+const BAD_LINK = "This link names no operation: an id has 32 hexadecimal digits. It may have been cut short.";
 
 const dialog = find("detail", HTMLDialogElement);
-const resolveOne = find("resolve-one", HTMLButtonElement);
-const close = find("close-detail", HTMLButtonElement);
+const button = (/** @type {string} */ id) => find(id, HTMLButtonElement);
+const close = button("close-detail");
+
+/** @type {Operation | undefined} */
+let shown;
+let isRefreshing = false;
+
+/** @returns {string} */
+function linkedId() {
+  return location.hash.slice(1).toLowerCase();
+}
 
 /** @returns {Promise<void>} */
 export async function followAddress() {
-  const id = location.hash.slice(1);
-  if (!api.isId(id)) return dialog.close();
+  const id = linkedId();
+  if (!id || !api.hasToken()) return dialog.close();
+  show(undefined);
+  if (api.isId(id)) await read(id);
+  else fill("detail-error", BAD_LINK);
+  if (id === linkedId() && api.hasToken() && !dialog.open) dialog.showModal();
+}
+
+/** @returns {Promise<void>} */
+export async function refreshDetail() {
+  if (!dialog.open || isRefreshing || !api.isId(linkedId())) return;
+  isRefreshing = true;
+  await read(linkedId());
+  isRefreshing = false;
+}
+
+/**
+ * What is found comes to `show` through `api.watchers`, as the results of changes do.
+ * @param {string} id
+ * @returns {Promise<void>}
+ */
+async function read(id) {
   const found = await api.show(id).catch(api.problemOf);
-  if (id !== location.hash.slice(1) || !api.hasToken()) return;
-  resolveOne.hidden = found instanceof api.Problem || found.state !== "unknown";
-  if (found instanceof api.Problem) {
-    fill("detail-body", html("p", { class: "notice bad" }, found.message));
-  } else {
-    fill("detail-body", ...describe(found));
-    resolveOne.onclick = async () => {
-      if (!(await askVerdict([found]))) return;
-      close.focus();
-      await Promise.all([followAddress(), reloadList()]);
-    };
-  }
-  if (!dialog.open) dialog.showModal();
+  if (!(found instanceof api.Problem) || id !== linkedId()) return;
+  if (found.status === 404 && shown) show(undefined);
+  fill("detail-error", `${found.message}${shown ? " What is shown may be out of date." : ""}`);
+}
+
+/**
+ * @param {Operation | undefined} operation
+ * @returns {void}
+ */
+function show(operation) {
+  shown = operation;
+  const focused = document.activeElement;
+  button("resolve-one").hidden = operation?.state !== "unknown";
+  find("corrections", HTMLElement).hidden = operation?.state !== "completed" || isErased(operation);
+  button("show-answer").hidden = !operation?.response?.sha256;
+  followAnswer(operation);
+  fill("detail-error");
+  fill("detail-body", ...(operation ? describe(operation) : []));
+  const timeline = operation && html("ol", { class: "timeline" }, ...operation.history.map(step));
+  fill("detail-history", ...(timeline ? [html("h3", {}, "Timeline"), timeline] : []));
+  if (dialog.contains(focused) && !focused?.checkVisibility()) close.focus();
 }
 
 /**
@@ -48,11 +88,11 @@ export async function followAddress() {
  * @returns {Child[]}
  */
 function describe(operation) {
-  const { tone, meaning } = STATES[operation.state];
-  const code = (/** @type {string} */ text) => html("code", {}, visible(text));
+  const { state, replays } = operation;
+  const code = (/** @type {string} */ text) => html("code", { dir: "auto" }, visible(text));
   /** @type {[string, Child][]} */
   const known = [
-    ["Key", code(keyOf(operation))],
+    ["Key", isErased(operation) ? "Erased" : code(keyOf(operation))],
     ["Id", code(operation.id)],
     ["Route", operation.route],
     ["Request", code(`${operation.method} ${operation.path}`)],
@@ -62,14 +102,18 @@ function describe(operation) {
   if (operation.response) {
     known.push(["Response", `${operation.response.status}, ${operation.response.sha256 ? "kept" : "not kept"}`]);
   }
-  known.push(["Attempts", String(operation.attempts)], ["Kept until", moment(operation.expires_at)]);
+  known.push(
+    ["Attempts", String(operation.attempts)],
+    ["Replays", replays.last_at ? `${number(replays.count)}, the last at ${moment(replays.last_at)}` : "None"],
+    ["Kept until", moment(operation.expires_at)],
+  );
+  const isReopened = operation.history.at(-1)?.event === "reopened";
+  const meaning = isReopened ? "It was reopened, so a retry runs it." : MEANINGS[state];
   const caution = `The request may still take effect until ${moment(operation.quiet_at ?? "")}.`;
   return [
-    html("p", {}, pill(operation.state, tone), ` ${meaning}`),
+    html("p", {}, pill(state, STATE_TONES[state]), ` ${meaning}`),
     html("p", { class: "notice" }, ...(isInTransit(operation) ? [caution] : [])),
     facts(known),
-    html("h3", {}, "Timeline"),
-    html("ol", { class: "timeline" }, ...operation.history.map(step)),
   ];
 }
 
@@ -77,19 +121,47 @@ function describe(operation) {
  * @param {Entry} entry
  * @returns {HTMLElement}
  */
-function step({ at, attempt, event, status, note }) {
+function step({ at, attempt, event, status, note, by }) {
   const tone = (GOOD_NEWS.includes(event) && "good") || (DOUBTS.includes(event) && "doubt") || "";
+  const author = by ? [" · by ", html("bdi", {}, visible(by))] : [];
   return html(
     "li",
     { class: tone },
     html("p", {}, inWords(event), status ? ` (${status})` : ""),
-    html("p", { class: "muted" }, `${moment(at)} · attempt ${attempt}`),
-    ...(note ? [html("blockquote", {}, visible(note))] : []),
+    html("p", { class: "muted" }, `${moment(at)} · attempt ${attempt}`, ...author),
+    ...(note ? [html("blockquote", { dir: "auto" }, prose(note))] : []),
   );
 }
 
+/**
+ * @param {string} id A button's
+ * @param {(operation: Operation) => Promise<unknown>} action
+ * @returns {void}
+ */
+function onPress(id, action) {
+  button(id).onclick = async () => {
+    if (shown) await action(shown);
+    if (dialog.open) (button(id).checkVisibility() ? button(id) : close).focus();
+  };
+}
+
+api.watchers.add((operation) => {
+  // A reading can be overtaken by a change.
+  const isOlder = shown?.id === operation.id && operation.updated_at < shown.updated_at;
+  if (operation.id === linkedId() && !isOlder) show(operation);
+});
+onPress("resolve-one", (operation) => askVerdict([operation]));
+onPress("show-answer", showAnswer);
+onPress("amend", (operation) => askCorrection(operation, "amend", shownAnswer()));
+onPress("reopen", (operation) => askCorrection(operation, "reopen"));
+onPress("erase", (operation) => askCorrection(operation, "erase"));
 close.onclick = () => dialog.close();
 dialog.onclose = () => {
-  if (!dialog.open && api.hasToken()) history.replaceState(null, "", location.pathname);
+  if (dialog.open) return;
+  show(undefined);
+  if (!api.hasToken()) return;
+  history.replaceState(null, "", location.pathname + location.search);
+  // Its row may have left the list.
+  if (!document.activeElement?.matches("main *")) focusList();
 };
 addEventListener("hashchange", followAddress);

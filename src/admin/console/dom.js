@@ -50,15 +50,26 @@ export function find(id, kind) {
 
 /**
  * Replaces an element's children only if they differ, so that polling spoils no text selection and is not read aloud.
- * @param {string} id
+ * @param {string | HTMLElement} target An element, or its id
  * @param {Child[]} children
  * @returns {void}
  */
-export function fill(id, ...children) {
-  const current = find(id, HTMLElement);
+export function fill(target, ...children) {
+  const current = typeof target === "string" ? find(target, HTMLElement) : target;
   const next = /** @type {HTMLElement} */ (current.cloneNode());
   next.append(...children);
   if (!next.isEqualNode(current)) current.replaceChildren(...next.childNodes);
+}
+
+/**
+ * Fields that are not offered are disabled too, so that they do not hold up their form.
+ * @param {string} id A fieldset's
+ * @param {boolean} isOffered
+ * @returns {void}
+ */
+export function offer(id, isOffered) {
+  const fields = find(id, HTMLFieldSetElement);
+  fields.hidden = fields.disabled = !isOffered;
 }
 
 /**

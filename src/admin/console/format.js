@@ -24,12 +24,42 @@ export function visible(text) {
 }
 
 /**
+ * The same for a note or a body, where tabs, line ends and the marks of right-to-left writing are at home.
+ * @param {string} text
+ * @returns {string}
+ */
+export function prose(text) {
+  return text.replace(/[^\t\r\u061c\u200e\u200f]+/g, visible);
+}
+
+/**
+ * @param {Operation} operation
+ * @returns {boolean}
+ */
+export function isErased(operation) {
+  return operation.history.at(-1)?.event === "erased";
+}
+
+/**
  * @param {Operation} operation
  * @returns {string}
  */
 export function keyOf(operation) {
-  return visible([operation.key].flat().join(" + "));
+  return isErased(operation) ? `${operation.id} (erased)` : visible([operation.key].flat().join(" + "));
 }
+
+/**
+ * @param {Operation} operation
+ * @returns {number | undefined} The status of its stored answer, or else the one that its last attempt got.
+ */
+export function statusOf({ response, state, history, attempts }) {
+  if (state === "completed") return response?.status;
+  // A probe's status says nothing about the request.
+  const own = history.filter(({ attempt, event }) => attempt === attempts && !event.startsWith("reconcile"));
+  return own.findLast(({ status }) => status)?.status ?? undefined;
+}
+
+export const STATE_TONES = { running: "", unknown: "doubt", completed: "good", failed: "", rejected: "" };
 
 /**
  * @param {number} value

@@ -1,252 +1,279 @@
-// The table of operations, its filters, and the selection.
+// The list: runs the search that the filters ask for, keeps it current, and acts on it.
 
 /** @import { Operation, Overview } from "./api.js" */
 import * as api from "./api.js";
-import { fill, find, html, toast } from "./dom.js";
-import { counted, duration, inWords, keyOf, moment, number, visible } from "./format.js";
+import { fill, find, toast } from "./dom.js";
+import { download } from "./download.js";
+import { currentFilters, filterEvents, offerRoute, takeFiltersFromAddress } from "./filters.js";
+import { counted, number } from "./format.js";
 import { askVerdict } from "./resolve.js";
+import { focusList, inView, isPointedAt, showRows } from "./rows.js";
+import { Search, allUnknown } from "./search.js";
+import { restoreSelection, saveSelection, select, selection, updateSelected } from "./selection.js";
+import { showFindings } from "./summary.js";
 
 const PAGE = 500;
-/** A choosy filter gets short pages. After this many, the operator decides whether to go on. */
-const MAX_CALLS = 20;
-const TYPING_PAUSE = 250;
-const REASONS = [
-  "upstream_timeout",
-  "upstream_no_answer",
-  "uncertain_status",
-  "lease_lapsed",
-  "gateway_stopped",
-  "late_answer_conflict",
-];
+/** The count of unknown operations can stay the same while they change. */
+const REFRESH_EVERY = 6000;
+const MAX_READ_BY_ID = 40;
+const DRAW_PAUSE = 100;
 
-const search = find("search", HTMLInputElement);
-const state = find("state", HTMLSelectElement);
-const route = find("route", HTMLSelectElement);
-const reason = find("reason", HTMLSelectElement);
-const table = find("table", HTMLTableElement);
-const selectAll = find("select-all", HTMLInputElement);
-const more = find("more", HTMLButtonElement);
-const copy = find("copy", HTMLButtonElement);
-const resolveSelected = find("resolve-selected", HTMLButtonElement);
+const button = (/** @type {string} */ id) => find(id, HTMLButtonElement);
+const resolveSelected = button("resolve-selected");
 
-/** @type {Map<string, {operation: Operation, box: HTMLInputElement, age: HTMLElement}>} */
-const shown = new Map();
-let cursor = "";
-/** Counts loads, so that the answer to an overtaken one is dropped. */
-let loads = 0;
-let typingTimer = 0;
-/** @type {number | undefined} How many were unknown when the list was last loaded unasked. */
+let search = new Search(currentFilters());
+let rowLimit = PAGE;
+/** @type {AbortController | undefined} What the operator is waiting for. */
+let task;
+/** @type {AbortController | undefined} What the page is doing unasked. */
+let refresh;
+let isEditing = true;
+let isReviewing = false;
+let failure = "";
+let refreshedAt = 0;
+/** @type {number | undefined} How many were unknown at the last refresh. */
 let knownCount;
-let failed = false;
-/** @type {HTMLInputElement | undefined} */
-let lastClicked;
-
-/** @returns {Promise<void>} */
-export function reloadList() {
-  clearTimeout(typingTimer);
-  return load("");
-}
+let drawTimer = 0;
 
 /**
- * Reloads when the count has changed, but never moves rows under someone who is working with them.
  * @param {Overview} overview
- * @returns {void}
- */
-export function followOverview(overview) {
-  overview.routes.forEach(offerRoute);
-  shown.forEach(({ operation, age }) => age.replaceChildren(ageOf(operation)));
-  const count = overview.store?.unknown_operations;
-  const isStale = count !== knownCount || failed || state.value === "running";
-  const isInUse = table.matches(":hover, :focus-within, [aria-busy=true]") || selected().length || shown.size > PAGE;
-  if (isStale && !isInUse && !document.querySelector("dialog[open]")) {
-    knownCount = count;
-    void reloadList();
-  }
-}
-
-/**
- * @param {string} after A cursor, or nothing to start anew
  * @returns {Promise<void>}
  */
-async function load(after) {
-  const mine = ++loads;
-  table.ariaBusy = "true";
-  updateControls();
-  const found = await gather(after).catch(api.problemOf);
-  if (mine !== loads) return;
-  if (!after) {
-    shown.clear();
-    cursor = "";
-    find("rows", HTMLElement).replaceChildren();
-  }
-  failed = found instanceof api.Problem;
-  fill("list-error", ...(found instanceof api.Problem ? [found.message] : []));
-  if (!(found instanceof api.Problem)) {
-    cursor = found.next;
-    found.operations.forEach(addRow);
-  }
-  table.ariaBusy = "false";
-  table.hidden = shown.size === 0;
-  updateControls();
+export async function startList(overview) {
+  overview.routes.forEach(offerRoute);
+  knownCount = overview.store?.unknown_operations;
+  takeFiltersFromAddress();
+  if (overview.operator.role === "viewer") return;
+  await restoreSelection().catch(() => toast("The selection could not be read back. Reload the page to try again."));
+  draw();
 }
 
 /**
- * @param {string} after
- * @returns {Promise<{operations: Operation[], next: string}>}
+ * @param {Overview} overview
+ * @returns {Promise<void>}
  */
-async function gather(after) {
-  const text = search.value.trim();
-  const filters = { state: state.value, route: route.value, reason: reason.value, search: text };
-  // An id finds its operation in any state. A key can look like an id, so the search goes on.
-  const operations = !after && api.isId(text) ? await withId(text) : [];
-  let next = after;
-  for (let calls = 0; calls < MAX_CALLS && operations.length < PAGE; calls++) {
-    const page = await api.list({ ...filters, limit: String(PAGE - operations.length), cursor: next });
-    operations.push(...page.operations);
-    next = page.next ?? "";
-    if (!next) break;
-  }
-  return { operations, next };
+export async function followOverview(overview) {
+  overview.routes.forEach(offerRoute);
+  if (task || refresh || isEditing || isPointedAt()) return;
+  const count = overview.store?.unknown_operations;
+  const isStale = count !== knownCount || failure || search.filters.state === "running";
+  if (!isStale && performance.now() - refreshedAt < REFRESH_EVERY) return draw();
+  [knownCount, refreshedAt] = [count, performance.now()];
+  const mine = (refresh = new AbortController());
+  // A search of the whole store is too costly to repeat unasked.
+  if (search.readsStore || isReviewing) await readRowsAgain();
+  if (!search.readsStore && !mine.signal.aborted) await readListAgain(mine.signal);
+  refresh = undefined;
+  draw();
+}
+
+/** @returns {Promise<void>} */
+async function readRowsAgain() {
+  await Promise.allSettled(inView().slice(0, MAX_READ_BY_ID).map(({ id }) => api.show(id)));
 }
 
 /**
- * @param {string} id
- * @returns {Promise<Operation[]>}
+ * @param {AbortSignal} signal
+ * @returns {Promise<void>}
  */
-async function withId(id) {
-  try {
-    return [await api.show(id)];
-  } catch (error) {
-    if (api.problemOf(error).status === 404) return [];
-    throw error;
-  }
+async function readListAgain(signal) {
+  const next = new Search(search.filters);
+  const problem = await next.readOn(wanted(), signal).catch(api.problemOf);
+  if (signal.aborted) return;
+  failure = problem ? `${problem.message}${search.found.size ? " This list is out of date." : ""}` : "";
+  if (problem) return;
+  const gone = next.isDone ? [...search.found.values()].filter(({ id }) => !next.found.has(id)) : [];
+  reportUnselected(gone.filter(({ id }) => selection.delete(id)).length);
+  next.hasMatched ||= search.hasMatched;
+  search = next;
+  takeFindings();
 }
 
-/**
- * @param {Operation} operation
- * @returns {void}
- */
-function addRow(operation) {
-  if (shown.has(operation.id)) return;
-  const key = keyOf(operation);
-  const box = html("input", { type: "checkbox", "aria-label": `Select ${key}` });
-  box.disabled = operation.state !== "unknown";
-  box.onclick = (event) => {
-    if (event.shiftKey) selectRange(lastClicked ?? box, box);
-    lastClicked = box;
-  };
-  const age = html("td", { class: "number", title: moment(operation.updated_at) }, ageOf(operation));
-  const labels = Object.entries(operation.labels).flatMap(([selector, value]) => [
-    html("span", { class: "muted" }, ` ${selector.replace(/^\w+:\/?/, "")} `),
-    html("bdi", {}, visible(value)),
-  ]);
-  const row = html(
-    "tr",
-    {},
-    html("td", {}, box),
-    html("td", { title: key }, html("a", { class: "code", href: `#${operation.id}` }, key)),
-    html("td", { title: visible(`${operation.method} ${operation.path}`) }, operation.route),
-    html("td", {}, ...labels),
-    html("td", {}, operation.reason ? inWords(operation.reason) : `It is ${operation.state}`),
-    html("td", { class: "number" }, number(operation.attempts)),
-    age,
-  );
-  find("rows", HTMLElement).append(row);
-  shown.set(operation.id, { operation, box, age });
-  offerRoute(operation.route);
-}
-
-/**
- * @param {Operation} operation
- * @returns {string}
- */
-function ageOf(operation) {
-  return duration((api.now() - Date.parse(operation.updated_at)) / 1000);
-}
-
-/**
- * Records can name routes that this gateway does not have, so those are offered too.
- * @param {string} name
- * @returns {void}
- */
-function offerRoute(name) {
-  if (![...route.options].some((option) => option.value === name)) route.add(new Option(name, name));
-}
-
-/** @returns {Operation[]} */
-function selected() {
-  return [...shown.values()].filter(({ box }) => box.checked).map(({ operation }) => operation);
-}
-
-/**
- * Rows are in order of time, so a range is often what one crash left.
- * @param {HTMLInputElement} from
- * @param {HTMLInputElement} to
- * @returns {void}
- */
-function selectRange(from, to) {
-  const boxes = [...shown.values()].map(({ box }) => box).filter((box) => !box.disabled);
-  const ends = [boxes.indexOf(from), boxes.indexOf(to)];
-  if (ends.includes(-1)) return;
-  for (const box of boxes.slice(Math.min(...ends), Math.max(...ends) + 1)) box.checked = to.checked;
+/** @returns {number} A list is read to its end, since only then is it known what matched nothing. */
+function wanted() {
+  return search.filters.terms.isList ? Infinity : rowLimit;
 }
 
 /** @returns {void} */
-function updateControls() {
-  const [chosen, isBusy] = [selected().length, table.ariaBusy === "true"];
-  selectAll.checked = chosen > 0 && chosen === shown.size;
-  selectAll.indeterminate = chosen > 0 && chosen < shown.size;
-  resolveSelected.disabled = isBusy || chosen === 0;
-  resolveSelected.textContent = chosen ? `Resolve ${number(chosen)}…` : "Resolve…";
-  copy.disabled = isBusy || shown.size === 0;
-  more.hidden = !cursor;
-  more.disabled = isBusy;
-  if (!isBusy) fill("count", summary());
+function interrupt() {
+  task?.abort();
+  refresh?.abort();
+  task = undefined;
 }
 
-/** @returns {string} */
-function summary() {
-  if (failed && shown.size === 0) return "The list could not be read.";
-  if (cursor) return `The first ${counted(shown.size, "operation")}. There may be more.`;
-  if (shown.size) return counted(shown.size, "operation") + (shown.size > 1 ? ", oldest first" : "");
-  return `No ${state.value} operations${search.value.trim() || route.value || reason.value ? " match" : ""}.`;
+/**
+ * Does one thing that the operator waits for and can stop, in place of any other.
+ * @param {(signal: AbortSignal) => Promise<void>} work
+ * @returns {Promise<void>}
+ */
+async function perform(work) {
+  interrupt();
+  const mine = (task = new AbortController());
+  failure = "";
+  draw();
+  const problem = await work(mine.signal).catch(api.problemOf);
+  if (mine.signal.aborted) return;
+  [task, failure, refreshedAt] = [undefined, problem?.message ?? "", performance.now()];
+  draw();
+}
+
+/**
+ * @param {number} count
+ * @param {AbortSignal} signal
+ * @returns {Promise<void>}
+ */
+async function readOn(count, signal) {
+  await search.readOn(count, signal, drawSoon);
+  signal.throwIfAborted();
+  takeFindings();
+}
+
+/** @returns {void} */
+function takeFindings() {
+  const operations = [...search.found.values()];
+  new Set(operations.map(({ route }) => route)).forEach(offerRoute);
+  reportUnselected(operations.filter(updateSelected).length);
+}
+
+/**
+ * @param {number} count
+ * @returns {void}
+ */
+function reportUnselected(count) {
+  // The operator's own verdicts are no news.
+  if (count === 0 || document.querySelector("#change[open]")) return;
+  toast(`${counted(count, "operation")} changed meanwhile, and left the selection.`);
+}
+
+/** @returns {Operation[]} */
+function listed() {
+  return [...(isReviewing ? selection : search.found).values()];
+}
+
+/** @returns {void} */
+function drawSoon() {
+  drawTimer ||= setTimeout(draw, DRAW_PAUSE);
+}
+
+/** @returns {void} */
+function draw() {
+  clearTimeout(drawTimer);
+  drawTimer = 0;
+  isReviewing &&= selection.size > 0;
+  const [operations, isBusy, focused] = [listed(), Boolean(task) || isEditing, document.activeElement];
+  showRows(operations.slice(0, rowLimit), search.readsStore && !isReviewing);
+  showFindings(search, { isBusy, isReviewing, failure, rowLimit });
+  find("table", HTMLElement).ariaBusy = String(isEditing);
+  button("stop-search").hidden = !task;
+  const hasMoreRows = operations.length > rowLimit;
+  button("more").hidden = isBusy || !(hasMoreRows || (!search.isDone && !isReviewing));
+  button("more").textContent = hasMoreRows ? "Show more" : "Go on searching";
+  for (const id of ["copy", "download-csv", "download-json"]) button(id).disabled = isEditing || operations.length === 0;
+  for (const id of ["select-matches", "select-rest"]) {
+    button(id).hidden = !search.filters.terms.isList || !["unknown", "any"].includes(search.filters.state);
+    button(id).disabled = isEditing || search.wanted.size === 0;
+  }
+
+  const ids = new Set(operations.slice(0, rowLimit).map(({ id }) => id));
+  const unseen = [...selection.keys()].filter((id) => !ids.has(id)).length;
+  find("selection", HTMLElement).hidden = selection.size === 0;
+  fill("selected", `${number(selection.size)} selected${unseen ? `, of which ${number(unseen)} not shown` : ""}`);
+  fill(resolveSelected, `Resolve ${number(selection.size)}…`);
+  fill("review", isReviewing ? "Back to the list" : "Show the selection");
+  if (focused?.matches("#operations button") && !focused.checkVisibility()) focusList();
+}
+
+/**
+ * @param {boolean} takesMatches
+ * @param {AbortSignal} signal
+ * @returns {Promise<void>}
+ */
+async function selectByList(takesMatches, signal) {
+  const unknown = await allUnknown(search.filters, signal);
+  const isMatch = (/** @type {Operation} */ operation) => search.matchesOf(operation).length > 0;
+  // The wrong column would otherwise make every operation one of "the rest".
+  if (!unknown.some(isMatch) && (takesMatches || !search.hasMatched)) {
+    toast("The list names no unknown operation, so the selection is as it was.");
+    return readOn(wanted(), signal);
+  }
+  selection.clear();
+  select(unknown.filter((operation) => isMatch(operation) === takesMatches), true);
+  isReviewing = true;
+  const which = takesMatches ? "that the list names" : "that the list does not name";
+  toast(`Selected ${counted(selection.size, "unknown operation")} ${which}.`);
+  await readOn(wanted(), signal);
+}
+
+/**
+ * @param {"csv" | "json"} format
+ * @param {AbortSignal} signal
+ * @returns {Promise<void>}
+ */
+async function downloadAll(format, signal) {
+  if (!isReviewing) await readOn(Infinity, signal);
+  download(listed(), format);
+  toast(`Downloaded ${counted(listed().length, "operation")}.`);
 }
 
 /** @returns {Promise<void>} */
 async function copyAsJson() {
-  const operations = selected().length ? selected() : [...shown.values()].map(({ operation }) => operation);
+  const operations = selection.size ? [...selection.values()] : listed().slice(0, rowLimit);
   try {
     await navigator.clipboard.writeText(JSON.stringify(operations, null, 2));
     toast(`Copied ${counted(operations.length, "operation")}.`);
   } catch {
-    toast("The browser does not allow copying here. Use: oncegate ops list --json");
+    toast("The browser does not allow copying here. Download the list instead.");
   }
 }
 
-reason.append(...REASONS.map((code) => new Option(inWords(code), code)));
-for (const filter of [state, route, reason]) filter.onchange = reloadList;
-search.oninput = () => {
-  // The rows no longer answer to the filters, so they cannot be resolved until the new ones come.
-  loads++;
-  table.ariaBusy = "true";
-  updateControls();
-  clearTimeout(typingTimer);
-  typingTimer = setTimeout(reloadList, TYPING_PAUSE);
-};
-find("filters", HTMLFormElement).onsubmit = (event) => {
-  event.preventDefault();
-  void reloadList();
-};
-more.onclick = () => load(cursor);
-copy.onclick = copyAsJson;
-table.onchange = updateControls;
-selectAll.onchange = () => shown.forEach(({ box }) => (box.checked = selectAll.checked && !box.disabled));
-resolveSelected.onclick = async () => {
-  if (await askVerdict(selected())) await reloadList();
-};
-document.addEventListener("keydown", (event) => {
-  const isTyping = document.activeElement?.matches("input:not([type=checkbox]), textarea");
-  if (event.key !== "/" || isTyping || event.ctrlKey || event.metaKey) return;
-  event.preventDefault();
-  search.focus();
+filterEvents.addEventListener("editing", () => {
+  interrupt();
+  isEditing = true;
+  draw();
 });
+filterEvents.addEventListener("change", () => {
+  [search, rowLimit, isEditing, isReviewing] = [new Search(currentFilters()), PAGE, false, false];
+  void perform((signal) => readOn(wanted(), signal));
+});
+api.watchers.add((operation) => {
+  reportUnselected(Number(updateSelected(operation)));
+  const known = search.found.get(operation.id);
+  if (known && known.state !== operation.state && !search.readsStore) {
+    // A refresh that began before the change would bring the row back.
+    refresh?.abort();
+    search.found.delete(operation.id);
+  } else if (known) {
+    search.found.set(operation.id, operation);
+  }
+  drawSoon();
+});
+find("table", HTMLElement).onchange = draw;
+button("stop-search").onclick = () => {
+  interrupt();
+  draw();
+};
+button("more").onclick = () => {
+  if (listed().length > rowLimit) rowLimit += PAGE;
+  void perform((signal) => readOn(wanted(), signal));
+};
+button("copy").onclick = copyAsJson;
+button("download-csv").onclick = () => perform((signal) => downloadAll("csv", signal));
+button("download-json").onclick = () => perform((signal) => downloadAll("json", signal));
+button("select-matches").onclick = () => perform((signal) => selectByList(true, signal));
+button("select-rest").onclick = () => perform((signal) => selectByList(false, signal));
+button("review").onclick = () => {
+  isReviewing = !isReviewing;
+  draw();
+};
+button("clear-selection").onclick = () => {
+  selection.clear();
+  draw();
+};
+resolveSelected.onclick = async () => {
+  select(await askVerdict([...selection.values()]), false);
+  refreshedAt = -Infinity;
+  draw();
+  if (selection.size) resolveSelected.focus();
+  else focusList();
+};
+addEventListener("pagehide", () => api.hasToken() && saveSelection());

@@ -1,12 +1,13 @@
 // Signing in, and keeping the page current.
 
 import * as api from "./api.js";
-import { followAddress } from "./detail.js";
+import { followAddress, refreshDetail } from "./detail.js";
 import { fill, find } from "./dom.js";
-import { followOverview, reloadList } from "./list.js";
-import { showHealth, showOverview } from "./overview.js";
+import { showHealth, showSilence } from "./health.js";
+import { followOverview, startList } from "./list.js";
+import { showOverview } from "./overview.js";
 
-const POLL = 2500;
+const POLL = 2000;
 
 const page = find("console", HTMLElement);
 const signIn = find("sign-in", HTMLFormElement);
@@ -22,9 +23,9 @@ async function enter() {
   signIn.reset();
   signIn.hidden = true;
   page.hidden = false;
+  showHealth(overview);
   showOverview(overview);
-  followOverview(overview);
-  await Promise.all([reloadList(), followAddress()]);
+  await Promise.all([startList(overview), followAddress()]);
 }
 
 /**
@@ -45,10 +46,13 @@ async function poll() {
   if (!page.hidden && !document.hidden) {
     const overview = await api.overview().catch(api.problemOf);
     if (overview instanceof api.Problem) {
-      showHealth("The gateway does not answer, so this page is out of date", "bad");
+      showSilence();
     } else {
+      showHealth(overview);
       showOverview(overview);
-      followOverview(overview);
+      // Not awaited, so that a slow store does not hold up the header.
+      void followOverview(overview);
+      void refreshDetail();
     }
   }
   setTimeout(poll, POLL);
@@ -64,7 +68,9 @@ signIn.addEventListener("submit", (event) => {
   void enter();
 });
 find("sign-out", HTMLButtonElement).onclick = () => {
-  api.setToken("");
+  sessionStorage.clear();
+  // The address may hold a customer's key.
+  history.replaceState(null, "", location.pathname);
   location.reload();
 };
 

@@ -1,9 +1,10 @@
-// The top of the page: health, the headline figures, traffic and upstreams.
+// The top of the page: the headline figures, traffic and upstreams.
 
 /** @import { Overview, Server, Upstream } from "./api.js" */
 import { drawChart } from "./chart.js";
 import { facts, fill, find, html, pill } from "./dom.js";
 import { duration, moment, number } from "./format.js";
+import { troubleOf } from "./health.js";
 
 const BREAKERS = {
   closed: { text: "Closed", tone: "good" },
@@ -32,10 +33,9 @@ export function showOverview(overview) {
   const unknown = store?.unknown_operations;
   document.title = unknown ? `${number(unknown)} unknown · oncegate` : "oncegate";
   fill("version", overview.version);
-  if (!store) showHealth("The store does not answer", "bad");
-  else if (overview.draining) showHealth("Draining", "doubt");
-  else if (overview.loss?.held) showHealth("New operations are held", "bad");
-  else showHealth("Serving", "good");
+  const { name, role } = overview.operator;
+  fill("operator", role === "viewer" ? `${name} (viewer)` : name);
+  document.body.classList.toggle("viewer", role === "viewer");
   showLoss(overview.loss);
 
   const oldest = unknown ? `The oldest for ${duration(store.oldest_unknown_seconds)}` : "Nothing is in doubt";
@@ -47,18 +47,11 @@ export function showOverview(overview) {
     figure("Requests", requests, "Since this gateway started"),
     figure("Event backlog", store?.event_backlog, "Stored, and not yet delivered"),
   );
-  fill("upstream-list", ...overview.upstreams.map(upstream));
+  const troubledFirst = overview.upstreams.toSorted((a, b) => Number(!troubleOf(a)) - Number(!troubleOf(b)));
+  fill("upstream-list", ...troubledFirst.map(upstream));
+  fill("upstream-count", `${troubledFirst.length > 1 ? number(troubledFirst.length) : ""} on this gateway`);
   range.onchange = () => drawChart(overview, Number(range.value));
   drawChart(overview, Number(range.value));
-}
-
-/**
- * @param {string} text
- * @param {string} tone
- * @returns {void}
- */
-export function showHealth(text, tone) {
-  fill("health", pill(text, tone));
 }
 
 /**

@@ -1,0 +1,118 @@
+// The search box and the filters beside it, which the address mirrors.
+
+/** @import { Terms } from "./pasted.js" */
+import { readQuery, writeQuery } from "./address.js";
+import { fill, find, html, toast } from "./dom.js";
+import { inWords } from "./format.js";
+import { readTerms } from "./pasted.js";
+
+/** @typedef {{state: string, route: string, reason: string, terms: Terms}} Filters */
+
+const TYPING_PAUSE = 400;
+const REASONS = [
+  "upstream_timeout",
+  "upstream_no_answer",
+  "uncertain_status",
+  "lease_lapsed",
+  "gateway_stopped",
+  "late_answer_conflict",
+];
+
+const form = find("filters", HTMLFormElement);
+const search = find("search", HTMLTextAreaElement);
+const state = find("state", HTMLSelectElement);
+const route = find("route", HTMLSelectElement);
+const reason = find("reason", HTMLSelectElement);
+const column = find("column", HTMLSelectElement);
+
+/** Sends `editing` when the list no longer answers to the filters, and `change` when it should be read again. */
+export const filterEvents = new EventTarget();
+
+let typingTimer = 0;
+let hadText = false;
+let knownQuery = "";
+
+/** @returns {Filters} */
+export function currentFilters() {
+  return { state: state.value, route: route.value, reason: reason.value, terms: readTerms(search.value, column.value) };
+}
+
+/**
+ * Records can name routes that this gateway does not have, so those are offered too.
+ * @param {string} name
+ * @returns {void}
+ */
+export function offerRoute(name) {
+  if (![...route.options].some((option) => option.value === name)) route.add(new Option(name, name));
+}
+
+/** @returns {void} */
+export function takeFiltersFromAddress() {
+  const query = readQuery();
+  if (query.has("pasted")) toast("This link's list was too long for an address, so it is left out. Paste it again.");
+  search.value = query.get("search") ?? "";
+  hadText = Boolean(search.value.trim());
+  offerRoute(query.get("route") ?? "");
+  offerColumns();
+  for (const select of [state, route, reason, column]) {
+    const wanted = query.get(select.id);
+    select.value = wanted ?? "";
+    if (select.selectedIndex >= 0) continue;
+    select.selectedIndex = 0;
+    if (wanted) toast(`This link's ${select.id} is not one that the console has, so it is left out.`);
+  }
+  apply();
+}
+
+/** @returns {void} */
+function offerColumns() {
+  const { choices } = readTerms(search.value, "");
+  fill(column, ...choices.map(([value, name]) => html("option", { value }, name)));
+  column.hidden = choices.length === 0;
+  search.rows = search.value.includes("\n") ? 3 : 1;
+}
+
+/** @returns {void} */
+function apply() {
+  clearTimeout(typingTimer);
+  const chosen = state.value === "unknown" ? "" : state.value;
+  writeQuery({ state: chosen, route: route.value, reason: reason.value, search: search.value, column: column.value });
+  knownQuery = location.search;
+  filterEvents.dispatchEvent(new Event("change"));
+}
+
+reason.append(...REASONS.map((code) => new Option(inWords(code), code)));
+for (const select of [state, route, reason, column]) select.onchange = apply;
+search.oninput = () => {
+  // "What happened to this order?" is a question about every state.
+  const hasText = Boolean(search.value.trim());
+  if (hasText !== hadText && state.value === (hasText ? "unknown" : "any")) state.value = hasText ? "any" : "unknown";
+  hadText = hasText;
+  offerColumns();
+  filterEvents.dispatchEvent(new Event("editing"));
+  clearTimeout(typingTimer);
+  typingTimer = setTimeout(apply, TYPING_PAUSE);
+};
+search.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  apply();
+});
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  apply();
+});
+find("widen", HTMLButtonElement).onclick = () => {
+  state.value = "any";
+  state.focus();
+  apply();
+};
+addEventListener("popstate", () => {
+  if (location.search !== knownQuery && form.checkVisibility()) takeFiltersFromAddress();
+});
+document.addEventListener("keydown", (event) => {
+  const isTyping = document.activeElement?.matches("input:not([type=checkbox]), textarea");
+  if (event.key !== "/" || isTyping || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  search.focus();
+});
