@@ -1,0 +1,31 @@
+//! A webhook's headers, an empty line and its body. The seeds are signed, so no other body may be accepted.
+
+#![no_main]
+
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+use libfuzzer_sys::fuzz_target;
+use oncegate_fuzz::signature::{SignatureScheme, SignatureVerifier};
+
+const SECRET: &[u8] = b"secret";
+const SIGNED_BODY: &[u8] = b"{\"id\":1}";
+const NOW: u64 = 1_700_000_000;
+
+fuzz_target!(|input: &[u8]| {
+    let mut slots = [httparse::EMPTY_HEADER; 16];
+    let Ok(httparse::Status::Complete((length, fields))) = httparse::parse_headers(input, &mut slots) else { return };
+    let header = |field: &httparse::Header| {
+        Some((field.name.parse::<HeaderName>().ok()?, HeaderValue::from_bytes(field.value).ok()?))
+    };
+    let (headers, body) = (HeaderMap::from_iter(fields.iter().filter_map(header)), &input[length..]);
+
+    for scheme in [SignatureScheme::Stripe, SignatureScheme::Github, SignatureScheme::Shopify, SignatureScheme::Standard] {
+        let accepts = |secret: &[u8]| {
+            let verifier = SignatureVerifier::new(scheme, &[secret.into()], Duration::from_secs(300));
+            verifier.signatures(&headers, NOW).is_some_and(|signatures| verifier.verify(&signatures, body))
+        };
+        assert!(!accepts(b"another secret"), "a signature was accepted without its secret");
+        assert!(!accepts(SECRET) || body == SIGNED_BODY, "a changed body was accepted");
+    }
+});
