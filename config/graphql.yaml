@@ -1,36 +1,36 @@
-# A GraphQL endpoint whose clients send Idempotency-Key with each mutation. See docs/recipes.md.
+# Protects a GraphQL endpoint whose clients send Idempotency-Key with each mutation. See docs/recipes.md#graphql.
 
 upstreams:
   default:
     url: ${BACKEND_URL:-http://127.0.0.1:3000}
 
 defaults:
-  errors: graphql               # the gateway's own errors come in `errors`, with their code in `extensions`
+  errors: graphql               # the gateway returns its own errors in `errors`, with the code in `extensions`
   require_key: true
   wait: 10s
   outcomes:
-    # The document or its variables were refused before any resolver ran: the error has a place in the text, and no path.
+    # The document or its variables were rejected before any resolver ran. Such an error has a location but no path.
     - when:
         status: 2xx
         json:/data: {exists: false}
         json:/errors/0/path: {exists: false}
         json:/errors/0/locations: {exists: true}
       as: client_error
-    # The client is asked for the text of a persisted query, and will send it under the same key.
+    # The server asks for the text of a persisted query, which the client will send with the same key.
     - when: {status: 2xx, "json:/data": {exists: false}, "json:/errors/0/message": PersistedQueryNotFound}
       as: client_error
-    # Partial data: the mutation returned, and a field within its result failed.
+    # The response has partial data: the mutation returned, and a field within its result failed.
     - {when: {status: 2xx, "json:/errors/0/path/1": {exists: true}}, as: completed}
     - {when: {status: 2xx, "json:/data": {exists: true}, "json:/errors/0": {exists: false}}, as: completed}
-    # A batch is one operation, which is replayed whole, with any errors in it.
+    # A batch is one operation. Its whole response is replayed, including any errors.
     - {when: {status: 2xx, "json:/0": {exists: true}}, as: completed}
-    # Any other error, since a resolver may fail after it has saved, or a page that is no GraphQL response.
+    # Any other error is unknown, because a resolver may fail after it has saved. So is a response that is not GraphQL.
     - {when: {status: 2xx}, as: unknown}
-  keep: [2xx]                   # a redirect is no success
+  keep: [2xx]                   # a redirect is not a success
   uncertain: [500, 502, 504]
 
 routes:
-  # The word counts anywhere, because a document may hold a query first and a mutation after it.
+  # The word may appear anywhere, because a document can contain a query followed by a mutation.
   - path: /graphql
     name: mutation
     when: {"json:/query": {matches: '\bmutation\b'}}
@@ -40,6 +40,6 @@ routes:
     when: {"json:/query": {matches: '\{'}}
     mode: off
 
-  # A batch, an upload or a persisted query's hash may be a mutation, so it needs a key too.
+  # A batch, a file upload or a persisted query's hash may be a mutation, so these requests need a key too.
   - path: /graphql
     name: other

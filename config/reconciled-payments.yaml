@@ -1,4 +1,5 @@
-# A payments API whose unknown operations settle themselves, through its search endpoint. See docs/reconciliation.md.
+# Protects a payments API, and resolves its unknown operations automatically through its search endpoint.
+# See docs/reconciliation.md.
 
 upstreams:
   default:
@@ -11,14 +12,14 @@ routes:
     uncertain: [500, 502, 504]  # the backend may fail after the card was charged
     retention: 7d
     unknown_retention: 90d
-    labels: [json:/order_id]    # for an operator, where the search cannot tell
+    labels: [json:/order_id]    # this lets an operator find the payment if the search is inconclusive
     reconcile:
-      # An order is charged at most once. The search must read the primary database: a replica or an index that lags
-      # would report a charge as missing, and the client's retry would charge again.
+      # This assumes that an order is charged at most once. The search must read the primary database. A lagging replica
+      # or index would report a charge as missing, and the client's retry would charge the card again.
       url: ${BACKEND_URL:-http://127.0.0.1:3000}/v1/charges?order_id={json:/order_id}
       # oauth: {token_url: "https://id.example/token", client_id: oncegate, client_secret: "${CLIENT_SECRET}"}
-      after: 5m                 # longer than the backend can go on working on a request
-      outcomes:                 # anything else, such as a pending charge or an error page, is asked about again
+      after: 5m                 # make this longer than the backend can keep working on a request
+      outcomes:                 # after any other response, such as a pending charge or an error page, the probe repeats
         - when: {status: 200, "json:/data/0/status": succeeded}
           as: applied
         - when: {status: 200, "json:/total": 0, "json:/data/0": {exists: false}}

@@ -1,5 +1,5 @@
-# An API whose clients follow OASIS Repeatable Requests, and so say when they first sent each request.
-# See docs/recipes.md.
+# Protects an API whose clients follow OASIS Repeatable Requests, and therefore say when they first sent each request.
+# See docs/recipes.md#repeatable-requests.
 
 upstreams:
   default:
@@ -8,7 +8,7 @@ upstreams:
 defaults:
   methods: [POST, PUT, PATCH, DELETE]
   key: header:Repeatability-Request-ID
-  # A request is refused, and not run again, if its record may have expired or been lost by the store.
+  # If a request's record may have expired or been lost by the store, the request is rejected instead of forwarded.
   first_sent: header:Repeatability-First-Sent
-  retention: 1d                 # how long a client may go on retrying
-  wait: 10s                     # an impatient retry gets the first one's answer
+  retention: 1d                 # how long a client may keep retrying
+  wait: 10s                     # an early retry waits for the first request's response

@@ -1,4 +1,5 @@
-# One review for each user and product, with no key from the client. See docs/recipes.md.
+# Allows one review for each user and product, without any key from the client.
+# See docs/recipes.md#one-review-for-each-user-and-product.
 
 jwt:
   jwks: ${JWKS_URL:-http://127.0.0.1:3000/.well-known/jwks.json}
@@ -11,8 +12,8 @@ upstreams:
 
 routes:
   - path: /products/{product}/reviews
-    methods: [POST]             # editing a review passes through
-    scope: jwt:sub              # the verified user, whichever of their tokens they show
+    methods: [POST]             # a request that edits a review is forwarded without protection
+    scope: jwt:sub              # the caller is the verified user, whichever of their tokens they send
     key: path:product
-    retention: 3650d            # the rule holds for as long as the record is kept
+    retention: 3650d            # a second review is rejected only until the record expires
     labels: [jwt:sub]

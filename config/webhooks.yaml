@@ -1,6 +1,8 @@
-# Webhook receivers that handle each delivery once. Keep the routes that you need. See docs/recipes.md.
+# Protects webhook receivers, so that they handle each delivery once. Keep only the routes that you need.
+# See docs/recipes.md#webhook-receivers.
 #
-# Each route needs its sender's signing secret in the environment. To rotate one, list the old and the new for a while.
+# Each route reads its sender's signing secret from an environment variable. To rotate a secret, list both the old and
+# the new one for a while.
 
 upstreams:
   default:
@@ -9,36 +11,37 @@ upstreams:
 defaults:
   methods: [POST]
   require_key: true
-  scope: []                     # one sender for each path...
-  credentials: []               # ...whose signature may differ from one try to the next
+  scope: []                     # each path has only one sender
+  credentials: []               # the sender's signature may differ on each retry
   lookup: false
-  keep: [2xx]                   # to a sender a redirect is a failure, so it must not be replayed
-  # The id alone names the delivery. If the query tells your endpoints apart, add its field to `key`: query:account.
+  keep: [2xx]                   # a sender treats a redirect as a failure, so a redirect must not be replayed
+  # The id alone identifies the delivery. If a query field distinguishes your endpoints, add it to `key`, for example
+  # query:account.
   fingerprint: {body: none, ignore: ["query:*"]}
 
 routes:
-  # Retries for 3 days, and can be made to resend for 30.
+  # Stripe retries for 3 days, and you can resend a delivery manually for 30 days.
   - path: /webhooks/stripe
     signature: {scheme: stripe, secrets: ["${STRIPE_WEBHOOK_SECRET}"]}
     key: json:/id
     retention: 31d
     labels: [json:/type]
 
-  # Never retries by itself. Can be made to redeliver for 3 days, or 7 on Enterprise Server.
+  # GitHub never retries automatically. You can redeliver manually for 3 days, or 7 days on Enterprise Server.
   - path: /webhooks/github
     signature: {scheme: github, secrets: ["${GITHUB_WEBHOOK_SECRET}"]}
-    key: [header:X-GitHub-Delivery, header:X-GitHub-Hook-ID]    # two hooks can get one event under one delivery id
+    key: [header:X-GitHub-Delivery, header:X-GitHub-Hook-ID]    # two hooks can get an event with one delivery id
     retention: 8d
     labels: [header:X-GitHub-Event]
 
-  # Retries 8 times over 4 hours.
+  # Shopify retries 8 times over 4 hours.
   - path: /webhooks/shopify
     signature: {scheme: shopify, secrets: ["${SHOPIFY_WEBHOOK_SECRET}"]}
     key: header:X-Shopify-Webhook-Id
     retention: 24h
     labels: [header:X-Shopify-Topic, header:X-Shopify-Shop-Domain]
 
-  # Standard Webhooks. The example schedule in its specification ends after 76 hours; check your sender's own.
+  # The example retry schedule in the Standard Webhooks specification ends after 76 hours. Check your sender's schedule.
   - path: /webhooks/standard
     signature: {scheme: standard, secrets: ["${STANDARD_WEBHOOK_SECRET}"]}
     key: header:webhook-id

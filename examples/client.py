@@ -30,8 +30,8 @@ TELL_THE_USER = {
 
 @dataclass
 class Answer:
-    status: int = 0  # No answer came.
-    code: str = ""  # Set on the gateway's own errors.
+    status: int = 0  # 0 means that no response arrived.
+    code: str = ""  # Only the gateway's own errors have a code.
     retry_after: int = 0
 
 
@@ -61,15 +61,15 @@ class Payment:
     def resume(self) -> tuple[str, Answer]:
         answer = self.call("GET", f"/_oncegate/result{self.url.path}?key={self.key}&wait=5s")
         if answer.code == "no_record" and time.time() >= self.protected_until:
-            return "expired", answer  # The gateway may have forgotten a success, and would run the key as new.
+            return "expired", answer  # The record of a success may have expired, so a resend could pay twice.
         if answer.code in ("no_record", "no_result"):
             return self.send()
-        return judge(answer) or "unknown", answer  # A refused lookup says nothing about the payment.
+        return judge(answer) or "unknown", answer  # A rejected lookup says nothing about the payment.
 
     def call(self, method: str, target: str, body: str = "") -> Answer:
         connect = http.client.HTTPSConnection if self.url.scheme == "https" else http.client.HTTPConnection
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
-        patience = min(max(self.deadline - time.monotonic(), 0.1), 35)  # A little over the route's timeout.
+        patience = min(max(self.deadline - time.monotonic(), 0.1), 35)  # 35 s is just over the route's timeout.
         try:
             with contextlib.closing(connect(self.url.netloc, timeout=patience)) as link:
                 link.request(method, target, body.encode(), headers | {"Idempotency-Key": self.key})
@@ -83,7 +83,7 @@ class Payment:
 
 
 def judge(answer: Answer) -> str | None:
-    """None if the request was turned down."""
+    """Returns None if the request was rejected."""
     if 200 <= answer.status < 300 or answer.status in (302, 303) or answer.code == "answer_unavailable":
         return "paid"
     if answer.code in ("outcome_unknown", "upstream_no_answer", "credentials_changed", "key_reused", "key_too_old"):
@@ -96,7 +96,7 @@ def judge(answer: Answer) -> str | None:
 def pay(args: argparse.Namespace, token: str) -> str:
     journal = sqlite3.connect(args.journal, isolation_level=None)
     journal.execute("create table if not exists actions (name text primary key, key, request, began, outcome)")
-    # The key is on disk before anything is sent. If the action already has one, that one stands.
+    # Save the key to disk before sending anything. If the action already has a key, that key is kept.
     request = f"{args.url.geturl()} {args.body}"
     entry = (args.action, str(uuid.uuid4()), request, time.time())
     is_new = journal.execute("insert or ignore into actions values (?, ?, ?, ?, null)", entry).rowcount == 1
