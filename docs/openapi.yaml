@@ -426,6 +426,8 @@ webhooks:
                   properties:
                     by: {type: string, description: The operator's name.}
                     note: {type: [string, "null"]}
+                    key: {$ref: "#/components/schemas/Status/properties/key"}
+                    response: {$ref: "#/components/schemas/Status/properties/response"}
                   additionalProperties: {}
       responses: *taken
 

@@ -85,6 +85,11 @@ fn every_command_is_listed_with_its_flags() {
     assert_eq!(BTreeMap::from_iter(listed), commands_under(&[], &BTreeSet::new()));
 }
 
+/// 32 bytes in base64.
+fn secret_for(name: &str) -> String {
+    format!("{:A<43}", name.replace('_', ""))
+}
+
 #[test]
 #[ignore = "needs openssl"]
 fn every_example_of_settings_is_valid() {
@@ -104,9 +109,9 @@ fn every_example_of_settings_is_valid() {
                 let call = format!("req -x509 -newkey ed25519 -nodes -subj /CN=x -keyout {name}.key -out {name}.pem");
                 output(Command::new("openssl").args(call.split(' ')).current_dir(folder.path()));
             }
-            // A variable with no fallback holds a secret, and this value does for any.
+            // A variable with no fallback holds a secret. These do for any, and no two are the same.
             let variables = example.split("${").skip(1).filter_map(|rest| rest.split('}').next());
-            let secrets = variables.filter(|name| !name.contains(":-")).map(|name| (name, "A".repeat(43)));
+            let secrets = variables.filter(|name| !name.contains(":-")).map(|name| (name, secret_for(name)));
             output(oncegate().env_clear().envs(secrets).args(["check", "--config"]).arg(&file));
             checked += 1;
         }

@@ -45,7 +45,7 @@ fn the_browser_keeps_filters_in_the_address_and_closes_dialogs_on_back() {
     let rig = Rig::new();
     let gate = shop(&rig);
     lose(&rig, &gate, &post("a&b").to("/refunds"));
-    lose(&rig, &gate, &post("a&b"));
+    lose(&rig, &gate, &post("a&b, too"));
     let browser = signed_in(&gate);
     browser.click("#route [value=refund]");
     browser.enter("#search", &format!("a&b{ENTER}"));

@@ -68,6 +68,7 @@ export function takeFiltersFromAddress() {
 function offerColumns() {
   const { choices } = readTerms(search.value, "");
   fill(column, ...choices.map(([value, name]) => html("option", { value }, name)));
+  column.value = "";
   column.hidden = choices.length === 0;
   search.rows = search.value.includes("\n") ? 3 : 1;
 }
