@@ -20,7 +20,9 @@ fuzz_target!(|input: &[u8]| {
     };
     let (headers, body) = (HeaderMap::from_iter(fields.iter().filter_map(header)), &input[length..]);
 
-    for scheme in [SignatureScheme::Stripe, SignatureScheme::Github, SignatureScheme::Shopify, SignatureScheme::Standard] {
+    for scheme in
+        [SignatureScheme::Stripe, SignatureScheme::Github, SignatureScheme::Shopify, SignatureScheme::Standard]
+    {
         let accepts = |secret: &[u8]| {
             let verifier = SignatureVerifier::new(scheme, &[secret.into()], Duration::from_secs(300));
             verifier.signatures(&headers, NOW).is_some_and(|signatures| verifier.verify(&signatures, body))

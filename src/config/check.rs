@@ -5,17 +5,14 @@ use std::{cell::RefCell, path::Path, sync::Arc};
 use super::{
     CacheUrl, Cors, DatabaseUrl, Router,
     admin::check_admin,
-    check_routes::check_routes,
-    encryption::check_encryption_keys,
-    environment::Environment,
     error::{ConfigError, ConfigErrors},
-    mysql_url::MySqlTls,
+    file::{Environment, YamlNode},
+    routes::check_routes,
     section::{Diagnostics, Section},
     settings::{Jwks, Limits, Settings, StoreSettings},
-    store_url::StoreUrl,
+    stores::{MySqlTls, StoreUrl, check_encryption_keys},
     tls::{load_ca_file, load_server_tls},
     tracing::check_tracing,
-    tree::YamlNode,
     upstream::check_upstream,
 };
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     Lookup, Settings,
-    route_values::{ForwardKey, RetryOn, RouteMethod},
+    routes::{ForwardKey, RetryOn, RouteMethod},
     values::{Address, ConfigDuration, Size, Statuses, Switch},
 };
 use crate::request::{CallerRule, FirstSent, Selector};

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use super::{
     error::{ConfigError, ConfigErrors, SettingSegment},
-    tree::{YamlNode, YamlValue},
+    file::{YamlNode, YamlValue},
     values::ConfigDuration,
 };
 

@@ -10,8 +10,8 @@ use smart_default::SmartDefault;
 use super::{
     CacheUrl, HttpUrl, Route, StoreUrl,
     admin::AdminSettings,
-    encryption::EncryptionKey,
     network::Network,
+    stores::EncryptionKey,
     tls::Tls,
     tracing::TracingSettings,
     upstream::UpstreamSettings,

@@ -9,14 +9,13 @@ use serde::de::DeserializeOwned;
 
 use super::{
     check::{Config, check},
-    deserializer::deserialize,
-    environment::{self, Environment},
     error::{ConfigError, ConfigErrors, SettingSegment},
-    route::Route,
+    file::{
+        Environment, MAP_BYTES, MAX_FILE_BYTES, SizeLimit, YamlNode, YamlValue, deserialize, expand_variables,
+        parse_yaml,
+    },
+    routes::Route,
     settings::Settings,
-    size_limit::{MAP_BYTES, MAX_FILE_BYTES, SizeLimit},
-    tree::{YamlNode, YamlValue},
-    yaml,
 };
 
 /// Where settings come from. It is kept, so that a reload reads them the same way.
@@ -49,14 +48,14 @@ impl Source {
         errors: &mut ConfigErrors,
     ) -> Result<(Settings, YamlNode), ConfigError> {
         let limit = &mut SizeLimit::default();
-        let mut tree = yaml::parse(text, limit, errors)?;
+        let mut tree = parse_yaml(text, limit, errors)?;
         // As in Compose files, a top-level name that starts with `x-` only holds anchors.
         if let YamlValue::Map(entries) = &mut tree.value {
             entries.retain(|name, _| !name.starts_with("x-"));
         }
         // An overridden value may name a variable that is not set, and a flag is never expanded.
         self.overrides.iter().for_each(|(setting, _)| tree.set(setting, YamlNode::default()));
-        environment::expand(&mut tree, environment, limit, errors)?;
+        expand_variables(&mut tree, environment, limit, errors)?;
         self.overrides.iter().for_each(|(setting, flag)| tree.set(setting, flag.as_str().into()));
 
         for own in ["path", "name"] {
@@ -78,7 +77,7 @@ impl Source {
 /// Reads data that is built into the program, in the spellings of the settings.
 pub fn from_yaml<T: DeserializeOwned + Default>(text: &str) -> Result<T, ConfigErrors> {
     let mut errors = ConfigErrors::new(None);
-    let value = match yaml::parse(text, &mut SizeLimit::default(), &mut errors) {
+    let value = match parse_yaml(text, &mut SizeLimit::default(), &mut errors) {
         Ok(mut tree) => deserialize(&mut tree, &[], &mut errors),
         Err(error) => return Err(with_last(errors, error)),
     };

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{HttpUrl, environment::Environment, section::Section};
+use super::{HttpUrl, file::Environment, section::Section};
 
 const TRACES_PATH: &str = "/v1/traces";
 

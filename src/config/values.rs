@@ -12,7 +12,7 @@ use std::{
 
 use serde::{Deserialize, Deserializer, de};
 
-use super::deserializer::boolean;
+use super::file::boolean;
 
 /// Makes a type with `FromStr` a setting that is written as text.
 macro_rules! deserialize_from_str {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use http::Method;
 
-use super::metrics::RouteMetrics;
+use super::reporting::RouteMetrics;
 use crate::{
     config::{Condition, Config, Mode, Origin, Route, Router, Settings},
     operation::{Mark, RequestSummary},

@@ -11,7 +11,7 @@ use http::{
 };
 use tokio::time::Instant;
 
-use super::{client_request::ClientRequest, code::Code, context::RequestContext};
+use super::{context::RequestContext, errors::Code, inbound::ClientRequest};
 use crate::{
     operation::Digest,
     resilience::{CallerPermit, Capacity, Refusal, Requester},

@@ -10,9 +10,8 @@ use tracing::{Level, field};
 use super::{
     ActiveConfig, Gateway,
     active_config::RouteState,
-    code::{RequestResult, Served},
-    error_format::ErrorFormat,
-    spans::end_request_span,
+    errors::{ErrorFormat, RequestResult, Served},
+    reporting::end_request_span,
 };
 use crate::{
     operation::{Id, Intent},

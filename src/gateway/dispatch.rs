@@ -6,19 +6,14 @@ use http::{Request, Response, request::Parts};
 
 use super::{
     Gateway, Peer,
-    client_request::ClientRequest,
-    code::{Code, RequestResult, Served},
     context::RequestContext,
-    cors,
-    error_format::ErrorFormat,
+    errors::{Code, ErrorFormat, Problem, RequestResult, Served, UNPROTECTED},
+    inbound::{ClientRequest, allowed_origin, apply_conditions, read_body},
     lookup::lookup,
     lookup_url::is_lookup,
     pass_through::pass_through,
-    problem::{Problem, UNPROTECTED},
     protect::{Protected, protect},
-    read_body::read_body,
-    routing::apply_conditions,
-    unrouted::report_if_unrouted,
+    reporting::report_if_unrouted,
 };
 use crate::{config::ErrorProtocol, content::Content, resilience::boxed, transport::Body};
 
@@ -27,7 +22,7 @@ pub async fn handle(gateway: Arc<Gateway>, request: Request<Body>, peer: Arc<Pee
     let mut request = Box::new(ClientRequest::new(request, peer, config.settings.trusted_proxies.as_deref()));
     let route = config.route_for(&request.head.method, request.host(), &request.path).clone();
     let mut context = RequestContext::new(gateway, config, route, request.client);
-    let origin = cors::allowed_origin(&context.config, &request.head);
+    let origin = allowed_origin(&context.config, &request.head);
     if let Some(preflight) = origin.as_ref().and_then(|origin| origin.preflight(&context.config, &request)) {
         return preflight;
     }

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use http::request::Parts;
 
 use super::{
-    active_config::RouteState, client_request::ClientRequest, code::Code, context::RequestContext, problem::Problem,
-    read_body::read_body,
+    active_config::RouteState,
+    context::RequestContext,
+    errors::{Code, Problem},
+    inbound::{ClientRequest, read_body},
 };
 use crate::{
     config::Route,

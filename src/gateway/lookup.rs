@@ -14,12 +14,11 @@ use tokio::time::Instant;
 use super::{
     ActiveConfig,
     active_config::RouteState,
-    client_request::ClientRequest,
-    code::{Code, Served},
     context::RequestContext,
+    errors::{Code, NO_STORE, Problem, Served},
     identify::{auth_answer, verified_claims},
+    inbound::ClientRequest,
     lookup_url::{LookupKind, parse_lookup},
-    problem::{NO_STORE, Problem},
     replay::{completed_answer, replay},
 };
 use crate::{

@@ -9,10 +9,9 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
     admit::requester,
-    client_request::ClientRequest,
-    code::{Code, Served},
     context::RequestContext,
-    problem::Problem,
+    errors::{Code, Problem, Served},
+    inbound::ClientRequest,
     retry::pause_before_retry,
 };
 use crate::{

@@ -9,14 +9,13 @@ use super::{
     active_config::RouteState,
     admit::requester,
     attempt::{Attempt, AttemptProgress, AttemptResult},
-    client_request::ClientRequest,
-    code::{Code, RequestResult, Served},
     context::RequestContext,
+    errors::{Code, Problem, RequestResult, Served},
     identify::{Identity, identify},
-    problem::Problem,
+    inbound::ClientRequest,
     replay::{answer_for_duplicate, replay},
+    reporting::{request_span, store_span},
     signature::check_signature,
-    spans::{request_span, store_span},
 };
 use crate::{
     config::{OnStoreError, OnUnknown, OnWaitFailed, Route},

@@ -10,7 +10,11 @@ use http::{
 };
 
 use self::decoding::{codings_to_undo, decode, reserve};
-use super::{code::Code, context::RequestContext, problem::Problem, state::is_heavy};
+use super::{
+    context::RequestContext,
+    errors::{Code, Problem},
+    state::is_heavy,
+};
 use crate::{
     config::Route,
     content::Content,

@@ -3,7 +3,9 @@
 use std::time::UNIX_EPOCH;
 
 use super::{
-    client_request::ClientRequest, code::Code, context::RequestContext, problem::Problem, read_body::read_body,
+    context::RequestContext,
+    errors::{Code, Problem},
+    inbound::{ClientRequest, read_body},
 };
 
 pub async fn check_signature(context: &RequestContext, request: &mut ClientRequest) -> Result<(), Problem> {

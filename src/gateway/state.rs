@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::Instant};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{ActiveConfig, code::Code, metrics::RequestTotals};
+use super::{ActiveConfig, errors::Code, reporting::RequestTotals};
 use crate::{
     config::Config,
     content::is_encoded,

@@ -1,38 +1,31 @@
-//! A claim in its holder's hands: renewed while work goes on, checked before each send, and settled at the end.
+//! A claim in its holder's hands: renewed while work goes on, and checked before each send. `settle.rs` ends it.
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 
 use super::{
     Ledger, LedgerError,
-    completed_guard::CompletedGuard,
     entries::fresh_token,
     guard::Guard,
-    records::{Decision, Snapshot, VersionedRecord},
+    records::{Snapshot, VersionedRecord},
 };
 use crate::{
-    operation::{Claimant, Damaged, Id, Outcome, Phase, Reason, Record, Settlement, State, Timestamp, Token},
-    resilience::{Backoff, boxed},
+    operation::{Claimant, Id, Outcome, Record, State, Timestamp},
+    resilience::boxed,
 };
 
-/// Past this many unwritten outcomes, more are let go. Their operations lapse into `unknown`, which is safe.
-const MAX_UNWRITTEN: usize = 100_000;
-/// Claims that the store never acknowledged come with every request while it hangs, so they get less of that room.
-const MAX_UNWRITTEN_IN_DOUBT: usize = 10_000;
-const REWRITE: Backoff = Backoff { base: Duration::from_millis(100), cap: Duration::from_secs(2) };
-
 pub struct Claim {
-    ledger: Arc<Ledger>,
+    pub(super) ledger: Arc<Ledger>,
     pub id: Id,
-    attempt: Claimant,
+    pub(super) attempt: Claimant,
     /// What the claim was written over.
-    before: Option<VersionedRecord>,
+    pub(super) before: Option<VersionedRecord>,
     /// The claim as this gateway last wrote it.
-    mine: VersionedRecord,
+    pub(super) mine: VersionedRecord,
     lease: Lease,
-    guard: Option<Guard>,
-    is_withdrawn: bool,
+    pub(super) guard: Option<Guard>,
+    pub(super) is_withdrawn: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -49,10 +42,6 @@ enum Lease {
 impl Lease {
     fn starting(sent: Instant, length: Duration) -> Lease {
         Lease::Held { until: sent + length, renew_at: sent + length / 3 }
-    }
-
-    fn is_current(self) -> bool {
-        matches!(self, Lease::Held { until, .. } if Instant::now() < until)
     }
 }
 
@@ -100,11 +89,6 @@ impl Claim {
         Ok(guard.version.is_some())
     }
 
-    /// Gives the claim up before anything is sent. The request may have run before, so it is not left to say `rejected`.
-    pub(super) async fn withdraw(self) {
-        Claim { is_withdrawn: true, ..self }.settle(Outcome::Refused(Reason::StoreUnavailable)).await;
-    }
-
     pub(super) fn replaced(&self) -> Option<&Record> {
         self.before.as_ref().map(|before| &*before.record)
     }
@@ -123,6 +107,10 @@ impl Claim {
         !matches!(self.lease, Lease::NeverAcknowledged)
     }
 
+    pub(super) fn has_lease(&self) -> bool {
+        matches!(self.lease, Lease::Held { until, .. } if Instant::now() < until)
+    }
+
     /// Runs `work`, and renews the lease meanwhile.
     pub async fn renewing<T>(&mut self, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
@@ -138,10 +126,10 @@ impl Claim {
 
     /// Ask just before sending. A gateway that was paused past its lease may have been written off by an operator.
     pub async fn may_send(&mut self) -> bool {
-        if !self.lease.is_current() && matches!(self.lease, Lease::Held { .. }) {
+        if !self.has_lease() && matches!(self.lease, Lease::Held { .. }) {
             boxed(|| self.renew()).await;
         }
-        self.lease.is_current() || !self.is_protected()
+        self.has_lease() || !self.is_protected()
     }
 
     pub fn count_sent(&mut self) {
@@ -198,133 +186,13 @@ impl Claim {
         false
     }
 
-    /// Stores the outcome, and gives the record as it then stands. If the store fails just now, the writing goes on
-    /// in the background, and the record is as it will be.
-    pub async fn settle(self, outcome: Outcome) -> Arc<Record> {
-        let version = fresh_token();
-        if self.is_protected()
-            && let Ok(Snapshot { stored: Some(settled), .. }) =
-                self.write_outcome(&outcome, version, self.as_last_written()).await
-        {
-            self.update_guard_later(&settled.record);
-            return settled.record;
-        }
-        let (expected, _) = self.decide(None, &outcome, self.ledger.now());
-        let expected = expected.map_or_else(|| self.mine.record.clone(), Arc::new);
-        self.keep_writing(outcome, version);
-        expected
-    }
-
-    /// Every try has the same version, so one that landed unheard is not applied again.
-    fn keep_writing(self, outcome: Outcome, version: Token) {
-        let ledger = self.ledger.clone();
-        if ledger.unwritten.len() >= if self.is_protected() { MAX_UNWRITTEN } else { MAX_UNWRITTEN_IN_DOUBT } {
-            if ledger.backlog_log.is_due() {
-                tracing::error!(id = %self.id, "too many outcomes await the store; those that do not fit are not recorded");
-            }
-            return;
-        }
-        let give_up_at = Instant::now() + self.attempt.policy.unknown_retention + ledger.lease;
-        ledger.unwritten.spawn(async move {
-            for retry in 0.. {
-                sleep(REWRITE.pause(retry, fastrand::f64())).await;
-                let is_over = match self.write_again(&outcome, version).await {
-                    Ok(is_written) => is_written,
-                    // A reload may yet bring the key.
-                    Err(LedgerError::Damaged(damage)) => !matches!(damage, Damaged::MissingKey(_)),
-                    Err(_) => false,
-                };
-                if is_over || Instant::now() > give_up_at {
-                    break;
-                }
-            }
-        });
-    }
-
-    /// It starts from a read: what landed unheard may differ from a guess, which must not reach the cache or a waiter.
-    /// It ends only with a write, since a read may come from a primary whose replicas lack what it shows.
-    async fn write_again(&self, outcome: &Outcome, version: Token) -> Result<bool, LedgerError> {
-        let Snapshot { stored, read_at, .. } =
-            self.write_outcome(outcome, version, self.ledger.get(self.id).await?).await?;
-        let Some(stored) = stored else { return Ok(true) };
-        let is_written = read_at.is_none() || self.ledger.write_unchanged(self.id, &stored).await?;
-        if is_written {
-            self.update_guard(&stored.record).await;
-        }
-        Ok(is_written)
-    }
-
-    fn update_guard_later(self, record: &Arc<Record>) {
-        let Some(Guard { id, version }) = self.guard else { return };
-        let (ledger, record) = (self.ledger.clone(), record.clone());
-        match version {
-            // Nobody can have freed an operation whose lease has not run out.
-            Some(version) if record.phase() == Phase::Completed && self.lease.is_current() => {
-                let lifetime = record.guard_lifetime(self.attempt.policy, ledger.now());
-                let (operation, intent) = (self.id, self.attempt.intent);
-                ledger.shorten_guard_soon(CompletedGuard { id, version, operation, intent, lifetime });
-            }
-            _ => _ = ledger.unwritten.spawn(boxed(|| async move { self.update_guard(&record).await })),
-        }
-    }
-
-    /// Fits the guard's lifetime to the settled record. It was written to outlast any outcome, so a failure here costs
-    /// only space. An operation that was freed and then completed late takes its guard back, unless a rival has run.
-    async fn update_guard(&self, record: &Record) {
-        let (ledger, Claimant { intent, policy, .. }) = (&self.ledger, &self.attempt);
-        let was_sent = self.attempt.sent > self.before.as_ref().map_or(0, |before| before.record.attempts);
-        let Some(guard) = self.guard.filter(|guard| guard.version.is_some() || was_sent) else { return };
-        if record.is_free() {
-            _ = ledger.release_guard(guard, self.id).await;
-        } else if record.phase() != Phase::Running && record.holds_guard_against(intent) {
-            let taken = ledger.take_guard(guard, self.id, intent, record.guard_lifetime(*policy, ledger.now())).await;
-            if matches!(taken, Ok(None)) && record.phase() == Phase::Completed {
-                ledger.report_conflict(self.id);
-            }
-        }
-    }
-
-    fn as_last_written(&self) -> Snapshot {
+    pub(super) fn as_last_written(&self) -> Snapshot {
         Snapshot { stored: Some(self.mine.clone()), ..Snapshot::default() }
-    }
-
-    async fn write_outcome(
-        &self,
-        outcome: &Outcome,
-        version: Token,
-        mut seen: Snapshot,
-    ) -> Result<Snapshot, LedgerError> {
-        let decide = |stored: Option<&VersionedRecord>, now| self.decide(stored, outcome, now);
-        if self.ledger.change(self.id, version, &mut seen, decide).await? {
-            self.ledger.report_conflict(self.id);
-        }
-        Ok(seen)
-    }
-
-    /// Tells whether the outcome is in conflict with a later attempt.
-    fn decide(&self, stored: Option<&VersionedRecord>, outcome: &Outcome, now: Timestamp) -> Decision<bool> {
-        let record = self.as_if_landed(stored);
-        // The claim never landed, or a failover lost it. So whoever freed the key knew nothing of this attempt.
-        let is_uncounted = !self.is_protected() || record.attempts < self.attempt.sent;
-        let (next, is_conflict) = match (outcome, &self.before, &record.state) {
-            (Outcome::Refused(_), Some(before), _) if record.is_untouched_claim_of(self.attempt.holder) => {
-                (Some(before.record.restored(now)), false)
-            }
-            (Outcome::Uncertain { .. }, _, State::Failed | State::Rejected { .. }) if is_uncounted => {
-                (Some(record.overruled(&self.attempt, outcome, now)), false)
-            }
-            _ => match record.settle(&self.attempt, outcome, now) {
-                Settlement::Settled(settled) => (Some(settled), false),
-                Settlement::Unchanged => (None, false),
-                Settlement::Conflict(noted) => (noted, true),
-            },
-        };
-        (if self.lacks_guard() || self.is_withdrawn { next.map(Record::withdrawn) } else { next }, is_conflict)
     }
 
     /// A store that lacks the claim may have lost it, or may not have got it yet. Writing over what is there as if it
     /// were the claim repairs the first case, and in the second keeps the claim from ever landing.
-    fn as_if_landed<'a>(&'a self, stored: Option<&'a VersionedRecord>) -> &'a Record {
+    pub(super) fn as_if_landed<'a>(&'a self, stored: Option<&'a VersionedRecord>) -> &'a Record {
         let is_newer =
             |stored: &&VersionedRecord| self.before.as_ref().is_none_or(|before| before.version != stored.version);
         &stored.filter(is_newer).unwrap_or(&self.mine).record

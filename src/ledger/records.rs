@@ -17,14 +17,12 @@ use tokio_util::task::TaskTracker;
 use super::{
     cache::ReplayCache,
     codec::ActiveCodec,
-    completed_guard::CompletedGuard,
     damage_log::DamageLog,
     entries::{answer_in, entry, fresh_token, index_times},
     event::OutboxEvent,
-    loss_watch::LossWatch,
-    replay_tally::ReplayTally,
-    replays::Replays,
-    single_flight::SingleFlight,
+    guard::CompletedGuard,
+    loss::LossWatch,
+    replay::{ReplayTally, Replays, SingleFlight},
     timed_store::TimedStore,
     waiters::Waiters,
 };

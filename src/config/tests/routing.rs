@@ -7,7 +7,7 @@ use proptest::{
 
 use super::config;
 use crate::{
-    config::{Config, pattern::Pattern},
+    config::{Config, routes::Pattern},
     request::normalize,
     testing::seeded,
 };

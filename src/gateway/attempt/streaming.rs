@@ -7,7 +7,7 @@ use http::{HeaderMap, Response, header::CONTENT_LENGTH, response::Parts};
 use tokio::time::{Instant, sleep_until};
 
 use crate::{
-    gateway::{Gateway, active_config::RouteState, replay::stored_answer, spans::store_span},
+    gateway::{Gateway, active_config::RouteState, replay::stored_answer, reporting::store_span},
     ledger::Claim,
     operation::Outcome,
     telemetry::Span,

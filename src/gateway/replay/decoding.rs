@@ -7,7 +7,7 @@ use http::{HeaderMap, header::ACCEPT_ENCODING};
 
 use crate::{
     content::{Coding, decoding_reader, gunzip, known_codings},
-    gateway::{code::Code, context::RequestContext},
+    gateway::{context::RequestContext, errors::Code},
     resilience::{Reservation, SMALL_BODY},
     transport::tokens,
 };

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use bytes::Bytes;
 
 use crate::{
-    ledger::{guard::holder_in, loss_entry, replay_tally::ReplayTally},
+    ledger::{guard::holder_in, loss, replay::ReplayTally},
     operation::{Precedence, Record, Timestamp},
     store::{Entry, Index, version_of},
 };
@@ -69,7 +69,7 @@ pub fn precedence(source: &Bytes, is_open: bool, target: &Bytes) -> Precedence {
 }
 
 pub fn precedence_of_loss(source: &[u8], target: &[u8]) -> Precedence {
-    match [source, target].map(loss_entry::decode) {
+    match [source, target].map(loss::decode) {
         [Ok(source), Ok(target)] if source.supersedes(Some(&target)) => Precedence::Replaces,
         [Ok(source), Ok(target)] if target.supersedes(Some(&source)) => Precedence::Older,
         [Ok(_), Ok(_)] => Precedence::Same,

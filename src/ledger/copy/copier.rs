@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use super::choice::{EntryKind, is_free, is_open, precedence, precedence_of_loss};
 use crate::{
     config::StoreSettings,
-    ledger::{entries::blank, guard::holder_in, loss_entry::LOSS_ID, timed_store::TimedStore},
+    ledger::{entries::blank, guard::holder_in, loss::LOSS_ID, timed_store::TimedStore},
     operation::{Id, Precedence, Timestamp},
     store::{
         Entry, Index, IndexTimes, MAX_SCANNED_SIZE, ScanCursor, ScanPage, ScanPurpose, Store, StoreError, Swap, Write,

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::*;
 use crate::{
-    ledger::{entries::answer_in, single_flight::FlightRole},
+    ledger::{entries::answer_in, replay::FlightRole},
     operation::{Answer, Correction},
 };
 

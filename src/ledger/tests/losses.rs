@@ -1,7 +1,7 @@
 use super::*;
 use crate::{
     config::OnLoss,
-    operation::{ClaimBar, Timestamp, Token},
+    operation::{ClaimBar, Timestamp},
 };
 
 const OTHER: Id = Id([8; 16]);
@@ -163,15 +163,4 @@ async fn a_holder_that_was_paused_through_a_loss_does_not_send() {
     other.sent(ID).await.settle(kept("paid")).await;
     empty(&store).await;
     assert!(!claim.may_send().await);
-}
-
-/// Later releases must read this, or a hold would end with an upgrade.
-#[test]
-fn the_loss_entry_keeps_its_layout() {
-    let fields = [1u64, 2, 3].map(u64::to_be_bytes).concat();
-    let bytes = [&[0xA0][..], &fields, &[1], &4u64.to_be_bytes(), b"Told"].concat();
-    let loss = decode_loss(&bytes).unwrap();
-    assert_eq!((loss.noticed_at, loss.holds, loss.recorder), (Timestamp(2), true, Token(4)));
-    assert_eq!(loss_entry::encode(&loss, Token(1)).bytes, bytes);
-    assert_eq!(LOSS_ID.to_string(), "006f6e6365676174653a6c6f73736573");
 }

@@ -5,7 +5,7 @@ use futures_util::{FutureExt, future::join_all};
 
 use super::*;
 use crate::{
-    ledger::{entries::answer_in, single_flight::FlightRole},
+    ledger::{entries::answer_in, replay::FlightRole},
     operation::Answer,
 };
 

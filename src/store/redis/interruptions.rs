@@ -23,10 +23,9 @@ type WriteResult = Result<Timed<Swap>, StoreError>;
 
 impl RedisStore {
     pub(super) fn write_patiently(&self, transfer: Transfer, write: Write) -> StoreFuture<'_, Timed<Swap>> {
-        let options = &self.shared.options;
         match &self.shared.sentinels {
             Some(sentinels) => Box::pin(self.write_across_failover(sentinels, transfer, write)),
-            None if options.is_layout_known() && !options.is_sharded() => self.write_by(transfer, write),
+            None if self.shared.options.is_known_whole() => self.write_by(transfer, write),
             None => Box::pin(self.write_across_resharding(transfer, write)),
         }
     }

@@ -69,6 +69,11 @@ impl ConnectOptions {
         self.is_layout_known.load(SeqCst)
     }
 
+    /// Whether one script is known to reach every shard.
+    pub fn is_known_whole(&self) -> bool {
+        self.is_layout_known() && !self.is_sharded()
+    }
+
     /// Whether a script must keep to one shard. Once true it stays so, since that works on any server.
     pub fn is_sharded(&self) -> bool {
         self.is_sharded.load(SeqCst)

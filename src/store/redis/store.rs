@@ -219,7 +219,7 @@ impl Store for RedisStore {
     }
 
     fn takes_companions(&self) -> bool {
-        self.shared.options.is_layout_known() && !self.shared.options.is_sharded()
+        self.shared.options.is_known_whole()
     }
 
     fn max_large_calls(&self) -> usize {

@@ -1,0 +1,108 @@
+//! The settings before they have types: what flags, `${NAME}` and `defaults` work on.
+//!
+//! Scalars stay text until a setting says what they are. So `off` is never a surprise boolean, a token such as `1.10`
+//! keeps its digits, and a number read from the environment needs no second parse.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::size_limit::{MAP_BYTES, VALUE_BYTES};
+use crate::config::error::{FilePosition, SettingSegment};
+
+#[derive(Clone, Default)]
+pub struct YamlNode {
+    /// For an entry of a map, that of its key.
+    pub position: FilePosition,
+    pub value: YamlValue,
+}
+
+#[derive(Clone, Default)]
+pub enum YamlValue {
+    #[default]
+    Null,
+    Text(String),
+    List(Vec<YamlNode>),
+    Map(BTreeMap<Arc<str>, YamlNode>),
+    /// Stands for a value whose error has been reported. Later steps skip it.
+    Invalid,
+}
+
+impl YamlNode {
+    pub fn get(&self, name: &str) -> Option<&YamlNode> {
+        match &self.value {
+            YamlValue::Map(entries) => entries.get(name),
+            _ => None,
+        }
+    }
+
+    pub fn remove(&mut self, name: &str) -> Option<YamlNode> {
+        match &mut self.value {
+            YamlValue::Map(entries) => entries.remove(name),
+            _ => None,
+        }
+    }
+
+    /// Sets a setting such as `admin.listen`, unless something other than a map is in the way.
+    pub fn set(&mut self, setting: &str, value: YamlNode) {
+        let mut node = self;
+        for name in setting.split('.') {
+            if matches!(node.value, YamlValue::Null) {
+                node.value = YamlValue::Map(BTreeMap::new());
+            }
+            let YamlValue::Map(entries) = &mut node.value else { return };
+            node = entries.entry(name.into()).or_default();
+        }
+        *node = value;
+    }
+
+    pub fn find_mut(&mut self, setting: &[SettingSegment]) -> Option<&mut YamlNode> {
+        setting.iter().try_fold(self, |node, segment| match (&mut node.value, segment) {
+            (YamlValue::Map(entries), SettingSegment::Key(name)) => entries.get_mut(name),
+            (YamlValue::List(items), SettingSegment::Index(index)) => items.get_mut(*index),
+            _ => None,
+        })
+    }
+
+    /// Fills in what this node leaves out. Maps merge field by field.
+    pub fn inherit(&mut self, defaults: &YamlNode) {
+        match (&mut self.value, &defaults.value) {
+            (_, YamlValue::Null) if self.position.line > 0 => {}
+            (YamlValue::Null, _) => *self = defaults.clone(),
+            (YamlValue::Map(own), YamlValue::Map(entries)) => {
+                for (name, default) in entries {
+                    own.entry(name.clone()).or_default().inherit(default);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn is_invalid(&self) -> bool {
+        matches!(self.value, YamlValue::Invalid)
+    }
+
+    pub fn contains_invalid(&self) -> bool {
+        match &self.value {
+            YamlValue::List(items) => items.iter().any(YamlNode::contains_invalid),
+            YamlValue::Map(entries) => entries.values().any(YamlNode::contains_invalid),
+            _ => self.is_invalid(),
+        }
+    }
+
+    /// What a copy counts towards the size limit.
+    pub fn size(&self) -> usize {
+        match &self.value {
+            YamlValue::Null | YamlValue::Invalid => VALUE_BYTES,
+            YamlValue::Text(text) => VALUE_BYTES + text.len(),
+            YamlValue::List(items) => VALUE_BYTES + items.iter().map(YamlNode::size).sum::<usize>(),
+            YamlValue::Map(entries) => {
+                MAP_BYTES + entries.iter().map(|(name, node)| name.len() + node.size()).sum::<usize>()
+            }
+        }
+    }
+}
+
+impl From<&str> for YamlNode {
+    fn from(text: &str) -> YamlNode {
+        YamlNode { value: YamlValue::Text(text.into()), ..YamlNode::default() }
+    }
+}

@@ -1,0 +1,307 @@
+//! A route's settings. The doc comments on fields are the descriptions in `oncegate schema`.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+use smart_default::SmartDefault;
+
+use super::{
+    condition::{AnswerClass, Condition, Rule},
+    pattern::Pattern,
+    reconcile::Reconcile,
+    signature::{SignatureSettings, signature},
+    values::{EchoParts, ForwardKey, RetryOn, RouteMethod},
+};
+use crate::{
+    config::values::{ConfigDuration, Size, Statuses, Switch},
+    operation::RecordPolicy,
+    request::{BodyMode, CallerRule, FingerprintRules, FirstSent, KeySpace, RouteTarget, Selector, SignatureVerifier},
+    resilience::Backoff,
+};
+
+#[derive(Clone, Deserialize, JsonSchema, SmartDefault)]
+#[serde(default, deny_unknown_fields)]
+pub struct Route {
+    /// `{name}` is one segment, or part of one as in `{id}.json`, and `{*name}` the rest. The most specific path wins.
+    pub path: Option<Pattern>,
+    /// Unset, any host matches. Letter case and port are ignored.
+    pub host: String,
+    /// For logs and metrics. Unset, it is the path.
+    pub name: String,
+    /// Limits the route to the requests for which every line holds.
+    pub when: Option<Condition>,
+    /// The methods that are protected. Others pass through to the same upstream.
+    #[default(vec![RouteMethod(http::Method::POST), RouteMethod(http::Method::PATCH)])]
+    pub methods: Vec<RouteMethod>,
+    /// The name of the backend.
+    #[default("default")]
+    pub upstream: String,
+    /// `observe` forwards everything and counts what would have been stopped.
+    pub mode: Mode,
+    /// A selector, or a list of them that make one key together.
+    #[default(vec![Selector::idempotency_key()])]
+    pub key: Vec<Selector>,
+    /// Whether a request with no key is refused, rather than passed through unprotected.
+    pub require_key: bool,
+    /// Whose key it is: `auto`, or a list of selectors. `[]` is one space for all.
+    pub scope: CallerRule,
+    /// With `scope: auto`, whether a request is refused if it was first sent with another token of the same caller.
+    #[default(true)]
+    pub caller_guard: bool,
+    /// What must be unchanged to see the answer: `auto`, or a list of selectors. `[]` is nothing.
+    pub credentials: CallerRule,
+    /// Verifies a webhook's signature before its key is claimed or its answer replayed.
+    #[serde(deserialize_with = "signature")]
+    #[schemars(with = "Option<SignatureSettings>")]
+    pub signature: Option<SignatureVerifier>,
+    /// Whether status and result can be looked up. `auto` shows a result only to a call with credentials.
+    pub lookup: Lookup,
+    /// Selectors whose values operators see.
+    pub labels: Vec<Selector>,
+    /// What makes two requests with one key the same request.
+    #[serde(deserialize_with = "fingerprint")]
+    #[schemars(with = "Fingerprint")]
+    pub fingerprint: FingerprintRules,
+    /// How long a record is kept, from its last change of state.
+    #[default(ConfigDuration::secs(86_400))]
+    pub retention: ConfigDuration,
+    /// The same for running and unknown records. It is raised to `retention` if that is longer.
+    #[default(ConfigDuration::secs(7 * 86_400))]
+    pub unknown_retention: ConfigDuration,
+    /// When the operation was first sent: `key` for a UUIDv7 or a ULID, or `header:NAME`. A request whose record may
+    /// have been lost or have expired is then refused.
+    pub first_sent: FirstSent,
+    /// How long a duplicate waits for the running attempt's answer.
+    #[default(ConfigDuration::secs(0))]
+    pub wait: ConfigDuration,
+    /// `run` lets a duplicate claim the key itself if the attempt that it waited for did not take effect.
+    pub on_wait_failed: OnWaitFailed,
+    /// The client's whole wait, attempts and pauses included.
+    #[default(ConfigDuration::secs(30))]
+    pub timeout: ConfigDuration,
+    /// How much longer the gateway listens for a late answer.
+    #[default(ConfigDuration::secs(300))]
+    pub grace: ConfigDuration,
+    /// Rules about what an answer proves. The first that holds decides; otherwise `keep` and `uncertain` do.
+    #[schemars(extend("default" = []))]
+    pub outcomes: Vec<Rule<AnswerClass>>,
+    /// Statuses that are stored and replayed.
+    #[default(vec![Statuses::Class(2), Statuses::One(302), Statuses::One(303)])]
+    pub keep: Vec<Statuses>,
+    /// Statuses that do not mean "nothing happened". They reach the client, and the operation becomes unknown.
+    #[default(vec![Statuses::One(502), Statuses::One(504)])]
+    pub uncertain: Vec<Statuses>,
+    /// `retry` sends an unknown operation again. It is for a backend that honours the forwarded key itself.
+    pub on_unknown: OnUnknown,
+    /// `forward` lets requests through unprotected while the store is down.
+    pub on_store_error: OnStoreError,
+    /// Where a request lacks this header, it is added with the operation's id. `false` adds none.
+    pub forward_key: ForwardKey,
+    /// Whether `Set-Cookie` is stored and replayed too.
+    pub replay_cookies: bool,
+    /// Parts of a replay, each with the part of the request that it is set from.
+    pub echo: EchoParts,
+    /// The format of the gateway's own errors.
+    pub errors: ErrorProtocol,
+    /// The largest body of a protected request.
+    #[default(Size(10 << 20))]
+    pub max_request: Size,
+    /// A larger answer reaches its client whole, but is not kept.
+    #[default(Size(1 << 20))]
+    pub max_response: Size,
+    /// The gateway's own retries.
+    pub retry: Retry,
+    /// Settles unknown operations by asking the backend, or `false`.
+    #[default(Switch(None))]
+    pub reconcile: Switch<Reconcile>,
+    /// Whether its keys belong to its name, which they do if the file gives it both a name and a `when`.
+    #[serde(skip)]
+    pub has_own_keys: bool,
+    /// Whether `status_url` names the route, as it must once some routes differ only in `when`.
+    #[serde(skip)]
+    pub is_named_in_lookups: bool,
+}
+
+#[derive(Clone, Deserialize, JsonSchema, SmartDefault)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retry {
+    /// Attempts in total, the first included.
+    #[default(3)]
+    pub attempts: u32,
+    /// What is retried: `not_sent`, statuses, and `no_answer`.
+    #[default(vec![RetryOn::NotSent])]
+    pub when: Vec<RetryOn>,
+    /// The longest first pause. It doubles with each retry.
+    #[default(ConfigDuration(Duration::from_millis(100)))]
+    pub base: ConfigDuration,
+    /// The longest pause.
+    #[default(ConfigDuration::secs(30))]
+    pub cap: ConfigDuration,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Fingerprint {
+    /// How the body counts.
+    body: BodyMode,
+    /// More selectors that must match.
+    include: Vec<Selector>,
+    /// `query:`, `form:`, `json:` and `xml:` selectors that may differ.
+    ignore: Vec<Selector>,
+}
+
+fn fingerprint<'de, D: Deserializer<'de>>(deserializer: D) -> Result<FingerprintRules, D::Error> {
+    Fingerprint::deserialize(deserializer).map(|Fingerprint { body, include, ignore }| FingerprintRules {
+        body,
+        include,
+        ignore,
+    })
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    #[default]
+    Enforce,
+    Observe,
+    // A YAML 1.1 tool that rewrites the file turns `off` into `false`.
+    #[serde(alias = "false")]
+    Off,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Lookup {
+    #[default]
+    Auto,
+    #[serde(alias = "yes", alias = "on")]
+    True,
+    #[serde(alias = "no", alias = "off")]
+    False,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OnUnknown {
+    #[default]
+    Hold,
+    Retry,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OnStoreError {
+    #[default]
+    Reject,
+    Forward,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OnWaitFailed {
+    #[default]
+    Refuse,
+    Run,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorProtocol {
+    #[default]
+    Problem,
+    Soap,
+    Jsonrpc,
+    Graphql,
+}
+
+/// What an answer says about the operation.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reading {
+    Kept,
+    Uncertain,
+    Failed,
+}
+
+impl Route {
+    pub fn protects(&self, method: &http::Method) -> bool {
+        self.mode != Mode::Off && self.lists(method)
+    }
+
+    pub fn lists(&self, method: &http::Method) -> bool {
+        self.methods.iter().any(|listed| listed.0 == method)
+    }
+
+    /// A status listed by number wins over a class that holds it.
+    pub fn reading_of(&self, status: u16) -> Reading {
+        let listed = |entry| match (self.uncertain.contains(&entry), self.keep.contains(&entry)) {
+            (true, _) => Some(Reading::Uncertain),
+            (false, kept) => kept.then_some(Reading::Kept),
+        };
+        listed(Statuses::One(status)).or_else(|| listed(Statuses::Class(status / 100))).unwrap_or(Reading::Failed)
+    }
+
+    /// `path` must be normalized.
+    pub fn target(&self, path: String) -> RouteTarget {
+        let reads_path = self.selectors().any(|(_, selector)| matches!(selector, Selector::Path(_)));
+        let parameters = self.path.as_ref().filter(|_| reads_path).map(|pattern| pattern.parameters(&path));
+        RouteTarget { path, parameters: parameters.unwrap_or_default() }
+    }
+
+    pub fn key_space<'a>(&'a self, path: &'a str) -> KeySpace<'a> {
+        KeySpace { host: &self.host, path, name: self.has_own_keys.then_some(&self.name) }
+    }
+
+    pub fn policy(&self) -> RecordPolicy {
+        RecordPolicy {
+            retention: *self.retention,
+            unknown_retention: self.unknown_retention.max(*self.retention),
+            max_duration: *self.timeout + *self.grace,
+            reconcile_after: self.reconcile.as_ref().map(|reconcile| *reconcile.after),
+        }
+    }
+
+    pub fn probe_selectors(&self) -> impl Iterator<Item = &Selector> {
+        self.reconcile.iter().flat_map(Reconcile::selectors).map(|(_, selector)| selector)
+    }
+
+    /// Every selector that reads the request, under the name of its setting.
+    pub fn selectors(&self) -> impl Iterator<Item = (&'static str, &Selector)> {
+        let lists: [(_, &[_]); 6] = [
+            ("key", &self.key),
+            ("scope", self.scope.selectors()),
+            ("credentials", self.credentials.selectors()),
+            ("labels", &self.labels),
+            ("fingerprint.include", &self.fingerprint.include),
+            ("fingerprint.ignore", &self.fingerprint.ignore),
+        ];
+        let listed = lists.into_iter().flat_map(|(setting, list)| list.iter().map(move |selector| (setting, selector)));
+        listed
+            .chain(self.reconcile.iter().flat_map(Reconcile::selectors))
+            .chain(self.when.iter().flat_map(Condition::selectors).map(|selector| ("when", selector)))
+            .chain(self.echo.iter().map(|(_, source)| ("echo", source)))
+    }
+}
+
+impl Retry {
+    pub fn backoff(&self) -> Backoff {
+        Backoff { base: *self.base, cap: *self.cap }
+    }
+
+    pub fn covers_not_sent(&self) -> bool {
+        self.when.contains(&RetryOn::NotSent)
+    }
+
+    /// Whether a request that reached the backend may be sent again.
+    pub fn covers_sent(&self) -> bool {
+        self.attempts > 1 && self.when.iter().any(|when| *when != RetryOn::NotSent)
+    }
+
+    pub fn covers_no_answer(&self) -> bool {
+        self.when.contains(&RetryOn::NoAnswer)
+    }
+
+    pub fn covers_status(&self, status: u16) -> bool {
+        self.when.iter().any(|when| matches!(when, RetryOn::Status(listed) if listed.contains(status)))
+    }
+}
