@@ -1,9 +1,9 @@
-//! Holds the manual to the binary: its settings, its commands and its examples.
+//! Holds the manual to the binary: its settings, its commands and its examples. It also follows every link.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
-    path::Path,
+    path::{Path, PathBuf},
     process::Command,
 };
 
@@ -19,6 +19,13 @@ fn output(command: &mut Command) -> String {
 
 fn oncegate() -> Command {
     Command::new(env!("CARGO_BIN_EXE_oncegate"))
+}
+
+fn pages() -> Vec<PathBuf> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let docs = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let others = ["README.md", "benches/README.md"].map(|page| root.join(page));
+    docs.chain(others).filter(|page| page.extension().is_some_and(|it| it == "md")).collect()
 }
 
 /// The first two cells of each row, in the tables whose first column has this heading.
@@ -93,10 +100,8 @@ fn secret_for(name: &str) -> String {
 #[test]
 #[ignore = "needs openssl"]
 fn every_example_of_settings_is_valid() {
-    let (root, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")), tempfile::tempdir().unwrap());
-    let pages = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let mut checked = 0;
-    for page in pages.chain([root.join("README.md")]).filter(|page| page.extension().is_some_and(|it| it == "md")) {
+    let (folder, mut checked) = (tempfile::tempdir().unwrap(), 0);
+    for page in pages() {
         for block in fs::read_to_string(&page).unwrap().split("```yaml\n").skip(1) {
             let mut example = block.split("```").next().unwrap().to_owned();
             if !example.contains("upstreams:") {
@@ -117,4 +122,28 @@ fn every_example_of_settings_is_valid() {
         }
     }
     assert!(checked >= 3, "the examples were not found");
+}
+
+/// As GitHub derives them from a page's headings.
+fn anchors_in(page: &str) -> Vec<String> {
+    let headings = page.lines().filter(|line| line.starts_with('#')).map(|line| line.trim_start_matches(['#', ' ']));
+    let is_dropped = |character: char| !character.is_alphanumeric() && !" -_".contains(character);
+    headings.map(|heading| heading.to_lowercase().replace(is_dropped, "").replace(' ', "-")).collect()
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let mut checked = 0;
+    for page in pages() {
+        let text = fs::read_to_string(&page).unwrap();
+        let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_anchor = || anchors_in(&fs::read_to_string(&target).unwrap()).contains(&anchor.into());
+            assert!(target.exists() && (anchor.is_empty() || has_anchor()), "{} links to {link}", page.display());
+            checked += 1;
+        }
+    }
+    assert!(checked >= 100, "the links were not found");
 }
