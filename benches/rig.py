@@ -29,6 +29,7 @@ from typing import Any, Self
 from servers import TOKEN as TOKEN
 from servers import Backend as Backend
 from servers import Gateway as Gateway
+from servers import MariaDb as MariaDb
 from servers import Postgres as Postgres
 from servers import Redis as Redis
 from servers import Server as Server
@@ -221,6 +222,24 @@ class Rig(contextlib.ExitStack):
         postgres = Postgres(command, folder, port, user)
         self.run(postgres)
         return postgres
+
+    def mariadb(self, *options: str) -> MariaDb:
+        """`options` are added to its command. By default every commit is synced."""
+        setup = """SET sql_log_bin = 0;
+            CREATE DATABASE IF NOT EXISTS gate;
+            CREATE USER IF NOT EXISTS gate@'127.0.0.1' IDENTIFIED BY 'gate';
+            GRANT ALL ON *.* TO gate@'127.0.0.1';
+        """
+        folder, port = self.folder(setup), free_port()
+        common = ["--no-defaults", f"--datadir={folder}/data", f"--tmpdir={folder}"]
+        common += ["--user=root"] if os.geteuid() == 0 else []
+        install = [program("mariadb-install-db", "mariadb-server"), *common, "--skip-test-db"]
+        subprocess.run(install, check=True, capture_output=True)
+        own = ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder}/socket", "--skip-name-resolve"]
+        command = [program("mariadbd", "mariadb-server"), *common, *own, f"--init-file={folder}/config", *options]
+        mariadb = MariaDb(command, folder, port)
+        self.run(mariadb)
+        return mariadb
 
     def store(self, kind: str) -> Store:
         """One of STORES, empty."""

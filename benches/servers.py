@@ -10,9 +10,10 @@ import socket
 import subprocess
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from signal import SIGCONT, SIGSTOP, SIGTERM
 from typing import Any
 
 TOKEN = "bench-admin-token"
@@ -96,6 +97,29 @@ class Server:
         """As a crash would: with no chance to tidy up."""
         self.process.kill()
         self.process.wait()
+
+    def shut_down(self, number: int = SIGTERM) -> None:
+        """Asks it to stop, and waits until it has."""
+        self.signal(number)
+        eventually(lambda: not self.alive, f"{' '.join(self.command)} to stop", 120)
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Freezes it and its children for the length of the block."""
+        self.signal(SIGSTOP)
+        children = []
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            with contextlib.suppress(OSError, IndexError):
+                if int(stat.read_text().rsplit(")", 1)[1].split()[1]) == self.process.pid:
+                    os.kill(child := int(stat.parent.name), SIGSTOP)
+                    children.append(child)
+        try:
+            yield
+        finally:
+            for child in children:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(child, SIGCONT)
+            self.signal(SIGCONT)
 
     def cpu_seconds(self) -> float:
         """User and system time so far, its children's included."""
@@ -185,6 +209,23 @@ class Postgres(Server):
         """PostgreSQL's own kind of crash, which takes its children along."""
         self.signal(signal.SIGQUIT)
         self.process.wait()
+
+
+class MariaDb(Server):
+    @property
+    def url(self) -> str:
+        return f"mysql://gate:gate@127.0.0.1:{self.port}/gate"
+
+    def ready(self) -> bool:
+        with contextlib.suppress(subprocess.CalledProcessError):
+            return self.sql("SELECT 1").endswith("1")
+        return False
+
+    def sql(self, statements: str) -> str:
+        """Each value comes on a line of its own, as `name: value`."""
+        login = ["--no-defaults", "-h127.0.0.1", f"-P{self.port}", "-ugate", "-pgate"]
+        command = [program("mariadb", "mariadb-client"), *login, "--vertical", "-e", statements]
+        return subprocess.run(command, check=True, capture_output=True, text=True, timeout=120).stdout.strip()
 
 
 @dataclass
