@@ -1,124 +1,208 @@
-"""The two ends of the chaos run: clients that retry, and a backend that counts effects."""
+"""The clients of the chaos run. They retry, refresh their tokens, look operations up, and note all that they hear."""
 
 import asyncio
-import contextlib
+import base64
+import enum
+import itertools
 import json
 import random
-import re
 import time
-from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-CLIENTS = 64
-# In seconds: for one request, and for one operation with all its retries.
-REQUEST_TIMEOUT, PATIENCE = 2, 90
-BROKEN = (OSError, EOFError, TimeoutError)
+from chaos_balancer import Balancer
+from chaos_http import message, number_in
 
-Link = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+# How many first requests may be under way, and how many operations may be waiting to try again.
+CLIENTS, MAX_RETRYING = 192, 2000
+# In seconds, for one operation with all its retries.
+PATIENCE = 180
+USERS, MAX_TOKENS = 1000, 4
 
-
-async def read_message(reader: asyncio.StreamReader) -> tuple[str, str]:
-    """The head and the body. Every message here has a Content-Length."""
-    head = (await reader.readuntil(b"\r\n\r\n")).decode()
-    return head, (await reader.readexactly(int(header(head, "content-length")))).decode()
-
-
-def header(head: str, name: str) -> str:
-    found = re.search(rf"^{name}: *(.*?)\r$", head, re.IGNORECASE | re.MULTILINE)
-    if not found:
-        raise ValueError(f"no {name} in {head!r}")
-    return found[1]
+# Shares of operations.
+SENT_TWICE, SUCCESS_IGNORED, NEVER_RETRIED = 0.06, 0.02, 0.05
+# Shares of retries.
+REFRESHED, LOOKED_UP_FIRST = 0.4, 0.3
 
 
-def message(head: str, body: str) -> bytes:
-    return f"{head}\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+class Claim(enum.Enum):
+    """What a response says of its operation."""
+
+    NOTHING = enum.auto()
+    RUNNING = enum.auto()
+    UNKNOWN = enum.auto()
+    DONE = enum.auto()
+    NOT_DONE = enum.auto()
 
 
-class Backend:
-    """Takes up to 20 ms, so that faults find attempts under way. One request in 100 fails, and has no effect."""
-
-    def __init__(self, port: int) -> None:
-        self.port = port
-        self.effects: Counter[str] = Counter()
-
-    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with contextlib.suppress(*BROKEN, asyncio.CancelledError), contextlib.closing(writer):
-            while True:
-                key = header((await read_message(reader))[0], "idempotency-key")
-                if random.random() < 0.01:
-                    writer.write(message("HTTP/1.1 500 Internal Server Error", '{"code":"backend_failed"}'))
-                    continue
-                self.effects[key] += 1
-                answer = json.dumps({"key": key, "effect": self.effects[key]})
-                await asyncio.sleep(random.uniform(0, 0.02))
-                writer.write(message("HTTP/1.1 201 Created", answer))
+CLAIM_OF_STATE = {
+    "running": Claim.RUNNING,
+    "unknown": Claim.UNKNOWN,
+    "completed": Claim.DONE,
+    "failed": Claim.NOT_DONE,
+    "rejected": Claim.NOT_DONE,
+}
 
 
-@dataclass(frozen=True, slots=True)
-class Receipt:
-    """A success, as a client heard of it."""
+class Exchange(NamedTuple):
+    """A request and its response. `code` names the response, and `body` is kept only if it is a success."""
 
-    body: str
+    request: int
+    kind: str
+    token: int
     port: int
-    at: float
+    sent_at: float
+    received_at: float
+    claim: Claim
+    code: str
+    body: bytes
 
 
 @dataclass(slots=True)
 class Operation:
-    key: str
-    receipt: Receipt | None = None
-    # What the last request of all got: a success's body, or "outcome_unknown".
-    end: str | None = None
+    """Even orders have a random UUID and opaque tokens. Odd ones have a natural key and JWTs."""
+
+    order: int
+    key: bytes
+    tokens: int = 1
+    exchanges: list[Exchange] = field(default_factory=list)
+    is_overdue: bool = False
+
+    def refresh(self) -> int:
+        self.tokens = min(self.tokens + 1, MAX_TOKENS)
+        return self.tokens - 1
+
+    def first_success(self) -> Exchange | None:
+        return next((exchange for exchange in self.exchanges if exchange.body), None)
+
+    def bearer(self, token: int) -> bytes:
+        if self.order % 2 == 0:
+            return b"opaque-%d-%d" % (self.order, token)
+        claims = b'{"iss":"https://id.test","sub":"user-%d","jti":"%d-%d"}' % (self.order % USERS, self.order, token)
+        return b"eyJhbGciOiJIUzI1NiJ9.%b.c2lnbmF0dXJl" % base64.urlsafe_b64encode(claims).rstrip(b"=")
+
+
+def key_for(order: int) -> bytes:
+    if order % 2:
+        return b"order-%012x" % order
+    bits = random.getrandbits
+    return b"%08x-%04x-4%03x-a%03x-%012x" % (bits(32), bits(16), bits(12), bits(12), order)
+
+
+def order_of(key: str) -> int:
+    return int(key[-12:], 16)
+
+
+def interpret(head: bytes, body: bytes) -> tuple[Claim, str]:
+    if head.startswith(b"http/1.1 201"):
+        return Claim.DONE, "success"
+    if b"\r\nidempotent-replayed:" in head:  # Whatever it holds, the gateway replays only what it takes to be done.
+        return Claim.DONE, "replayed error"
+    if not body.startswith(b"{"):  # No response, or the proxy's.
+        return Claim.NOTHING, head[9:12].decode() or "no response"
+    fields = json.loads(body)
+    if "code" not in fields and "state" not in fields:
+        return Claim.NOT_DONE, "backend error"
+    code = fields.get("code") or fields["state"]
+    # `no_record` has the state `unknown`, but is about no operation.
+    return Claim.NOTHING if code == "no_record" else CLAIM_OF_STATE.get(fields.get("state"), Claim.NOTHING), code
 
 
 class Clients:
     def __init__(self, ports: list[int]) -> None:
-        self.idle: dict[int, list[Link]] = {port: [] for port in ports}
+        self.balancer = Balancer(ports)
         self.operations: list[Operation] = []
+        self.requests = itertools.count(1)
+        self.retry_after: dict[int, int] = {}
+        self.room = asyncio.Semaphore(MAX_RETRYING)
+        self.next_start = 0.0
         self.is_ending = False
 
     async def load(self, rate: int) -> None:
+        """Starts operations until `is_ending`, and then sees them through."""
+
         async def client() -> None:
             while not self.is_ending:
-                self.operations.append(operation := Operation(f"op-{len(self.operations)}"))
-                copies = [self.perform(operation) for _ in range(2 if random.random() < 0.2 else 1)]
-                await asyncio.gather(*copies, asyncio.sleep(random.uniform(0, 2 * CLIENTS / rate)))
+                now = time.monotonic()
+                self.next_start = max(self.next_start, now - 0.1) + 1 / rate
+                if self.next_start > now:
+                    await asyncio.sleep(self.next_start - now)
+                order = len(self.operations)
+                self.operations.append(operation := Operation(order, key_for(order)))
+                is_done = await self.begin(operation) and random.random() > SUCCESS_IGNORED
+                if not is_done and random.random() > NEVER_RETRIED:
+                    await self.room.acquire()
+                    tasks.create_task(self.pursue(operation)).add_done_callback(lambda _: self.room.release())
 
-        await asyncio.gather(*(client() for _ in range(CLIENTS)))
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(CLIENTS):
+                tasks.create_task(client())
 
-    async def audit(self) -> None:
-        queue = iter(self.operations)
+    async def begin(self, operation: Operation) -> bool:
+        if random.random() > SENT_TWICE:
+            return (await self.post(operation, 0)).claim is Claim.DONE
+        other_token = operation.refresh() if random.random() < 0.5 else 0
+        both = await asyncio.gather(self.post(operation, 0), self.post(operation, other_token))
+        return any(exchange.claim is Claim.DONE for exchange in both)
+
+    async def pursue(self, operation: Operation) -> None:
+        """Tries until it hears that the operation is done. It never changes the key."""
+        deadline, last = time.monotonic() + PATIENCE, operation.exchanges[-1]
+        ceiling = 0.1
+        while time.monotonic() < deadline:
+            await asyncio.sleep(self.retry_after.pop(operation.order, 0) + random.uniform(0, ceiling))
+            ceiling = min(2 * ceiling, 2)
+            if last.code == "credentials_changed" or random.random() < LOOKED_UP_FIRST:
+                last = await self.look_up(operation)
+                if last.claim is Claim.DONE:
+                    return
+                if last.claim in (Claim.RUNNING, Claim.UNKNOWN):
+                    continue
+            token = operation.refresh() if random.random() < REFRESHED else operation.tokens - 1
+            last = await self.post(operation, token)
+            if last.claim is Claim.DONE:
+                return
+        operation.is_overdue = True
+
+    async def look_up(self, operation: Operation) -> Exchange:
+        """Asks with the first token, and then with each later one, until one finds an attempt that may have run."""
+        kind = random.choice(("status", "result"))
+        line = b"GET /_oncegate/%b/charges?key=%b HTTP/1.1" % (kind.encode(), operation.key)
+        for token in range(operation.tokens):
+            exchange = await self.send(operation, kind, token, line)
+            if exchange.claim not in (Claim.NOTHING, Claim.NOT_DONE):
+                break
+        return exchange
+
+    async def resend(self, operations: Iterable[Operation]) -> None:
+        """Sends each one that was acknowledged once more, with the token that got its success."""
+        queue = iter([(each, success) for each in operations if (success := each.first_success())])
 
         async def client() -> None:
-            for operation in queue:
-                operation.end = await self.perform(operation)
+            for operation, success in queue:
+                for _ in range(5):
+                    if (await self.post(operation, success.token, "resend")).claim is not Claim.NOTHING:
+                        break
+                    await asyncio.sleep(1)
 
         await asyncio.gather(*(client() for _ in range(CLIENTS)))
 
-    async def perform(self, operation: Operation) -> str | None:
-        """Retries until it has succeeded or is unknown."""
-        deadline = time.monotonic() + PATIENCE
-        while time.monotonic() < deadline:
-            port = random.choice(list(self.idle))
-            with contextlib.suppress(*BROKEN):
-                head, body = await self.send(port, operation.key)
-                if head.startswith("HTTP/1.1 201"):
-                    operation.receipt = operation.receipt or Receipt(body, port, time.monotonic())
-                    return body
-                if json.loads(body)["code"] == "outcome_unknown":
-                    return "outcome_unknown"
-            await asyncio.sleep(random.uniform(0, 0.2))
-        return None
+    async def post(self, operation: Operation, token: int, kind: str = "post") -> Exchange:
+        head = b"POST /charges HTTP/1.1\r\nIdempotency-Key: %b" % operation.key
+        return await self.send(operation, kind, token, head, b'{"order":%d}' % operation.order)
 
-    async def send(self, port: int, key: str) -> tuple[str, str]:
-        async with asyncio.timeout(REQUEST_TIMEOUT):
-            idle = self.idle[port]
-            reader, writer = idle.pop() if idle else await asyncio.open_connection("127.0.0.1", port)
-            try:
-                writer.write(message(f"POST /charges HTTP/1.1\r\nHost: shop.test\r\nIdempotency-Key: {key}", "{}"))
-                answer = await read_message(reader)
-            except BaseException:
-                writer.close()
-                raise
-        idle.append((reader, writer))
-        return answer
+    async def send(self, operation: Operation, kind: str, token: int, head: bytes, body: bytes = b"") -> Exchange:
+        request, sent_at = next(self.requests), time.monotonic()
+        head += b"\r\nHost: shop.test\r\nAuthorization: Bearer %b\r\nX-Request-Id: %d" % (
+            operation.bearer(token),
+            request,
+        )
+        port, (head, body) = await self.balancer.send(message(head, body))
+        claim, code = interpret(head, body)
+        if claim is not Claim.DONE:
+            self.retry_after[operation.order] = number_in(head, b"retry-after")
+        kept = body if code == "success" else b""
+        exchange = Exchange(request, kind, token, port, sent_at, time.monotonic(), claim, code, kept)
+        operation.exchanges.append(exchange)
+        return exchange

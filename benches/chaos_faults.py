@@ -1,80 +1,91 @@
-"""The faults of the chaos run. Those of the gateways and of the store go on side by side, and so overlap."""
+"""The faults of the chaos run. Those of the gateways, the store and the backend go on side by side, and so overlap."""
 
+import asyncio
+import contextlib
 import random
-import signal
 import threading
 import time
-from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import rig
-from chaos_traffic import Receipt
+from chaos_backend import Backend
+from chaos_settings import LEASE
+from chaos_stores import Store
 
-# In seconds. Short, so that a pause can outlast it.
-LEASE = 2
-# How long after the store is back a gateway may still hold an answer: a timeout, then its longest pause between tries.
-REWRITING = 3
+# In seconds. It outlasts a lease, but with the backend's slowest work it stays within `timeout` and `grace`.
+LONGEST_PAUSE = LEASE + 2
+
+
+class Fault(NamedTuple):
+    """`port` is a gateway's, if the fault was."""
+
+    part: str
+    kind: str
+    port: int | None
+    began: float
+    ended: float
 
 
 class Faults:
-    def __init__(self, gateways: list[rig.Gateway], store: rig.Store, forced: bool) -> None:
-        self.gateways, self.store, self.forced = gateways, store, forced
+    def __init__(self, gateways: list[rig.Gateway], store: Store, backend: Backend) -> None:
+        self.gateways, self.store, self.backend = gateways, store, backend
         self.ending = threading.Event()
-        self.done: Counter[str] = Counter()
-        self.kills: list[tuple[int, float]] = []
-        self.outages: list[tuple[float, float]] = []
+        self.done: list[Fault] = []
+
+    async def run(self) -> None:
+        """Goes on until `ending` is set, and leaves every server running."""
+        in_threads = map(asyncio.to_thread, (self.upset_gateways, self.upset_store))
+        await asyncio.gather(*in_threads, self.upset_backend())
+        self.check_gateways()
 
     def upset_gateways(self) -> None:
-        while not self.ending.wait(random.uniform(0.5, 3)):
-            gateway = random.choice(self.gateways)
-            if random.random() < 0.5:
-                gateway.stop()
-                self.kills.append((gateway.port, time.monotonic()))
+        while not self.ending.wait(random.uniform(0.5, 2)):
+            self.check_gateways()
+            gateway, chance = random.choice(self.gateways), random.random()
+            if chance < 0.4:
+                with self.noted("gateway", "paused", gateway.port), gateway.paused():
+                    time.sleep(random.uniform(0, LONGEST_PAUSE))
+                continue
+            kind, stop = ("killed", gateway.stop) if chance < 0.85 else ("restarted gracefully", gateway.shut_down)
+            with self.noted("gateway", kind, gateway.port):
+                stop()
                 time.sleep(random.uniform(0, 1))
                 gateway.start(wait=False)  # Its store may be down.
-                self.done["gateway killed"] += 1
-            else:
-                gateway.signal(signal.SIGSTOP)
-                time.sleep(random.uniform(0, 2 * LEASE))
-                gateway.signal(signal.SIGCONT)
-                self.done["gateway paused"] += 1
 
     def upset_store(self) -> None:
-        while not self.ending.wait(random.uniform(5, 10)):
-            old, began = self.primary(), time.monotonic()
-            if self.forced:
-                rig.eventually(
-                    lambda: self.store.sentinels[0].cli("sentinel", "failover", "main") == "OK", "a failover"
-                )
-                self.await_successor(old, began)
-                self.done["failover forced"] += 1
-            elif random.random() < 0.5:
-                old.stop()
-                self.await_successor(old, began)
-                old.start()
-                self.done["primary killed"] += 1
-            else:
-                old.signal(signal.SIGSTOP)
-                self.await_successor(old, began)
-                old.signal(signal.SIGCONT)
-                self.done["primary paused"] += 1
-            rig.eventually(lambda: self.is_followed(self.primary(), 2), "the old primary to rejoin", 120)
+        # The kinds take turns, so that even a short run has each.
+        kinds: list[str] = []
+        outage = 0.0
+        # Outages grow with the store, and the rests with them, so that most of the run is spent serving.
+        while not self.ending.wait(random.uniform(2, 5) + outage):
+            kinds = kinds or random.sample(list(self.store.faults), len(self.store.faults))
+            self.store.await_health()
+            began = time.monotonic()
+            with self.noted("store", kind := kinds.pop()):
+                self.store.faults[kind]()
+            outage = time.monotonic() - began
+            self.store.await_health()
 
-    def killed_holding(self, receipt: Receipt) -> bool:
-        """Whether its gateway gave this answer in an outage of the store, and was killed before it could write it."""
-        # An answer already on its way may be read just after its gateway's death.
-        deaths = [at for port, at in self.kills if port == receipt.port and at > receipt.at - 0.1]
-        return any(
-            began <= receipt.at and death <= back + REWRITING for began, back in self.outages for death in deaths
-        )
+    async def upset_backend(self) -> None:
+        while not self.ending.is_set():
+            await asyncio.sleep(random.uniform(2, 5))
+            is_total = random.random() < 0.15
+            servers = self.backend.servers if is_total else [random.choice(self.backend.servers)]
+            with self.noted("backend", "all servers crashed" if is_total else "one server crashed"):
+                for server in servers:
+                    server.crash()
+                await asyncio.sleep(random.uniform(0.1, 1 if is_total else 2))
+                for server in servers:
+                    await server.start()
 
-    def primary(self) -> rig.Redis:
-        port = int(self.store.sentinels[0].cli("sentinel", "get-master-addr-by-name", "main").split()[1])
-        return next(node for node in self.store.redis if node.port == port)
+    def check_gateways(self) -> None:
+        for gateway in self.gateways:
+            if not gateway.alive:
+                raise SystemExit(f"a gateway ended by itself:\n{gateway.log[-2000:]}")
 
-    def await_successor(self, old: rig.Redis, began: float) -> None:
-        rig.eventually(lambda: (new := self.primary()) is not old and self.is_followed(new, 1), "a new primary", 120)
-        self.outages.append((began, time.monotonic()))
-
-    @staticmethod
-    def is_followed(primary: rig.Redis, replicas: int) -> bool:
-        return primary.cli("info", "replication").count("state=online") >= replicas
+    @contextlib.contextmanager
+    def noted(self, part: str, kind: str, port: int | None = None) -> Iterator[None]:
+        began = time.monotonic()
+        yield
+        self.done.append(Fault(part, kind, port, began, time.monotonic()))
