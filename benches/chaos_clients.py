@@ -17,7 +17,7 @@ from chaos_http import message, number_in
 # How many first requests may be under way, and how many operations may be waiting to try again.
 CLIENTS, MAX_RETRYING = 192, 2000
 # In seconds, for one operation with all its retries.
-PATIENCE = 180
+PATIENCE = 120
 USERS, MAX_TOKENS = 1000, 4
 
 # Shares of operations.
@@ -148,9 +148,11 @@ class Clients:
 
     async def pursue(self, operation: Operation) -> None:
         """Tries until it hears that the operation is done. It never changes the key."""
-        deadline, last = time.monotonic() + PATIENCE, operation.exchanges[-1]
+        began, last = time.monotonic(), operation.exchanges[-1]
         ceiling = 0.1
-        while time.monotonic() < deadline:
+        while time.monotonic() < began + PATIENCE:
+            if last.claim is Claim.UNKNOWN and (self.is_ending or time.monotonic() > began + PATIENCE / 2):
+                return  # Probes back off, so they can outlast any client. The audit sees whether they settled it.
             await asyncio.sleep(self.retry_after.pop(operation.order, 0) + random.uniform(0, ceiling))
             ceiling = min(2 * ceiling, 2)
             if last.code == "credentials_changed" or random.random() < LOOKED_UP_FIRST:

@@ -9,8 +9,9 @@ from urllib.parse import quote
 import rig
 from chaos_clients import order_of
 
-# In seconds: how long probes get to settle what is still open once the faults are over.
-SETTLING_LIMIT = 90
+# In seconds: how long probes get to settle what is still open once the faults are over. A dead gateway's probes
+# are taken over within 30.
+SETTLING_LIMIT = 45
 
 # A history has one of these only if its operation has been unknown.
 EVENTS_OF_DOUBT = frozenset(
