@@ -34,7 +34,7 @@ class Finding(enum.Enum):
     GUARDED = "refused with credentials_changed"
     ACKNOWLEDGED = "acknowledged with a success"
     RESENT = "- and sent once more at the end"
-    REPLACED = "- and replayed from a probe, after a fault kept the response from the store"
+    NOT_STORED = "- and left to a probe, since a fault kept the response from the store"
     EVER_UNKNOWN = "ever unknown"
     LEFT_UNKNOWN = "- and still unknown at the end"
 
@@ -138,17 +138,21 @@ def replays(case: Case, faults: list[Fault]) -> Iterator[Finding]:
     if not (success := operation.first_success()):
         return
     yield Finding.ACKNOWLEDGED
-    last = operation.exchanges[-1]
-    if last.kind == "resend":
+    resent = [each for each in operation.exchanges[-1:] if each.kind == "resend"]
+    if resent:
         yield Finding.RESENT
+    if is_stored(success.body, records) and all(each.body == success.body for each in resent):
+        return
+    # A response that never reached the store leaves its operation unknown, until a probe supplies another.
+    probed = effects[0].response(b"probe") if effects else b""
+    is_recovering = is_stored(probed, records) or any(record.state == "unknown" for record in records)
+    is_recovering &= all(each.claim is Claim.UNKNOWN or each.body == probed for each in resent)
+    yield Finding.NOT_STORED if is_recovering and could_not_be_stored(success, faults) else Finding.LOST
 
-    def is_kept(body: bytes) -> bool:
-        digest = hashlib.sha256(body).hexdigest()
-        return any(record.digest == digest for record in records) and (last.kind != "resend" or last.body == body)
 
-    if not is_kept(success.body):
-        is_replaced = effects and is_kept(effects[0].response(b"probe")) and could_not_be_stored(success, faults)
-        yield Finding.REPLACED if is_replaced else Finding.LOST
+def is_stored(body: bytes, records: list[Record]) -> bool:
+    digest = hashlib.sha256(body).hexdigest()
+    return any(record.digest == digest for record in records)
 
 
 def could_not_be_stored(success: Exchange, faults: list[Fault]) -> bool:
