@@ -21,7 +21,6 @@ ENVOY_NEVER_SENT = b"upstream connect error or disconnect/reset before headers. 
 UNAVAILABLE = b"HTTP/1.1 503 Service Unavailable\r\nServer: envoy"
 ERROR_IN_200 = message(b"HTTP/1.1 200 OK", b'{"error":"ledger_locked"}')
 SERVER_ERROR = message(b"HTTP/1.1 500 Internal Server Error", b'{"error":"internal"}')
-PROBE_FAILURES = 0.15
 
 
 class Fate(enum.Enum):
@@ -68,6 +67,7 @@ class Backend:
         self.ledger: dict[int, list[Attempt]] = {}
         self.fates: Counter[Fate] = Counter()
         self.probes: Counter[str] = Counter()
+        self.probe_failures = 0.15
         self.silence = ENVOY_SILENCE if has_known_proxy else b"Service Unavailable"
         self.servers = [Server(self, port) for port in ports]
 
@@ -171,7 +171,7 @@ class Handler(Connection):
             self.reset()
 
     def probe(self, order: int) -> None:
-        if random.random() < PROBE_FAILURES:
+        if random.random() < self.backend.probe_failures:
             self.backend.probes["failed"] += 1
             self.report_silence()
         elif effects := self.backend.ledger.get(order):

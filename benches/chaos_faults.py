@@ -78,6 +78,7 @@ class Faults:
                 await asyncio.sleep(random.uniform(0.1, 1 if is_total else 2))
                 for server in servers:
                     await server.start()
+        self.backend.probe_failures = 0
 
     def check_gateways(self) -> None:
         for gateway in self.gateways:
