@@ -87,8 +87,11 @@ class Server:
         loop = asyncio.get_running_loop()
         self.listener = await loop.create_server(lambda: Handler(self), "127.0.0.1", self.port, backlog=1024)
 
-    def crash(self) -> None:
+    async def crash(self) -> None:
         """Refuses new connections, resets the open ones, and drops the work that is under way."""
+        # asyncio leaks a connection that it has accepted, but not yet set up, when its listener closes.
+        asyncio.get_running_loop().remove_reader(self.listener.sockets[0])
+        await asyncio.sleep(0.001)
         self.crashes += 1
         self.listener.close()
         for handler in list(self.handlers):

@@ -61,11 +61,12 @@ class Faults:
         while not self.ending.wait(random.uniform(2, 5) + outage):
             kinds = kinds or random.sample(list(self.store.faults), len(self.store.faults))
             self.store.await_health()
+            if self.ending.is_set():
+                return
             began = time.monotonic()
             with self.noted("store", kind := kinds.pop()):
                 self.store.faults[kind]()
             outage = time.monotonic() - began
-            self.store.await_health()
 
     async def upset_backend(self) -> None:
         while not self.ending.is_set():
@@ -74,7 +75,7 @@ class Faults:
             servers = self.backend.servers if is_total else [random.choice(self.backend.servers)]
             with self.noted("backend", "all servers crashed" if is_total else "one server crashed"):
                 for server in servers:
-                    server.crash()
+                    await server.crash()
                 await asyncio.sleep(random.uniform(0.1, 1 if is_total else 2))
                 for server in servers:
                     await server.start()

@@ -12,7 +12,9 @@ import rig
 from chaos_settings import LEASE
 
 # In seconds. A replica may have a gigabyte to load.
-RECOVERY_LIMIT = 180
+RECOVERY_LIMIT = 400
+# In bytes. A killed Redis that held more comes back empty, rather than replay a log that it will then throw away.
+LARGEST_RELOAD = 256 << 20
 
 
 class Store(Protocol):
@@ -63,8 +65,11 @@ class Sentinel:
 
     def kill(self) -> None:
         old = self.primary()
+        is_large = old.used_bytes() > LARGEST_RELOAD
         old.stop()
         self.await_successor(old)
+        if is_large:
+            shutil.rmtree(old.folder / "appendonlydir")
         old.start(wait=False)
 
     def pause(self) -> None:
