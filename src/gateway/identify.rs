@@ -15,10 +15,7 @@ use crate::{
     content::Content,
     ledger::{Ledger, LedgerError},
     operation::{Digest, Id, Intent, Mark, RequestSummary, Timestamp},
-    request::{
-        AuthAnswer, Caller, CallerRule, Claims, FirstSent, Key, RequestView, RouteTarget, Selector, bearer_token,
-        guard_id,
-    },
+    request::{AuthAnswer, Caller, Claims, FirstSent, Key, RequestView, RouteTarget, Selector, bearer_token, guard_id},
     resilience::boxed,
     rules::Echo,
     upstream::AuthError,
@@ -127,8 +124,7 @@ impl HeadFacts {
         let first_sent = route.first_sent.read(&key, &head.headers)?;
         let space = route.key_space(&self.target.path);
         let id = key.id(&route.key, &caller, space);
-        let is_guarded = route.caller_guard && route.scope == CallerRule::Auto;
-        let guard = is_guarded.then(|| guard_id(&key, &route.key, space, &view, &fingerprint)).flatten();
+        let guard = route.is_guarded().then(|| guard_id(&key, &route.key, space, &view, &fingerprint)).flatten();
         let first_released = first_released(route, &view, content, &key).map(|(key, fingerprint)| {
             let id = key.id(&route.key, &caller, space);
             (

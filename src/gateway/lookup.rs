@@ -25,7 +25,7 @@ use crate::{
     config::{ConfigDuration, Lookup, Route},
     content::query_values,
     operation::{Id, Phase, Record, StatusView},
-    request::{Caller, FirstSent, Key, RequestView},
+    request::{Caller, FirstSent, Key, RequestView, guard_id},
     rules::Echo,
     transport::Body,
 };
@@ -135,6 +135,14 @@ async fn find(
     // `failed` and `rejected` invite a retry, so they are not shown where a retry would not be taken at their word.
     let has_first_sent = [route, &own_route.settings].iter().any(|route| route.first_sent != FirstSent::Off);
     if ledger.last_loss().is_some_and(|loss| (has_first_sent || loss.is_holding()) && loss.discredits(&record)) {
+        return Err(Code::NoRecord.into());
+    }
+    // Nor are they true of a request that has since been sent with a refreshed token.
+    let guard = || {
+        let view = RequestView::new(head, &target, None);
+        guard_id(&key, &route.key, route.key_space(path), &view, &record.intent.fingerprint)
+    };
+    if ledger.is_superseded(id, &record, own_route.settings.is_guarded().then(guard).flatten()).await? {
         return Err(Code::NoRecord.into());
     }
     Ok((id, record))

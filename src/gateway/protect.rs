@@ -69,6 +69,9 @@ pub async fn protect(context: &mut RequestContext, request: &mut ClientRequest) 
             ClaimResult::Taken(record) => {
                 drop(caller);
                 let record = wait_for_attempt(context, request, &identity, record, identified_at).await;
+                if gateway.ledger.is_superseded(identity.id, &record, identity.guard).await? {
+                    return Err(Code::CredentialsChanged.into());
+                }
                 if !(record.is_free() && route.settings.on_wait_failed == OnWaitFailed::Run) {
                     return answer_duplicate(context, request, &identity, &record).await;
                 }

@@ -129,6 +129,10 @@ impl Ledger {
             if reads_first || !may_run_if_new || !self.store.clock.is_set() {
                 seen = self.get(id).await?;
                 judged_at = self.now();
+            } else if self.was_just_replayed(id) {
+                // A read answers a repeated retry for less than a write. If the record has gone, the write looks for a loss.
+                seen = Some(self.get(id).await?).filter(|read| read.stored.is_some()).unwrap_or_default();
+                judged_at = self.now();
             } else if let Some(guard) = guard.filter(|_| request.capacity.first_attempt.is_ok())
                 && self.store.takes_companions()
             {

@@ -1,7 +1,7 @@
 //! The compare-and-swap loop through which every record is changed.
 
 use std::{
-    collections::BTreeMap,
+    collections::HashMap,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -48,7 +48,7 @@ pub struct Ledger {
     pub(super) completed_guards: Mutex<Vec<CompletedGuard>>,
     pub(super) replays: Replays,
     /// With when each one's record expires.
-    pub(super) unwritten_tallies: Mutex<BTreeMap<Id, (ReplayTally, Timestamp)>>,
+    pub(super) unwritten_tallies: Mutex<HashMap<Id, (ReplayTally, Timestamp)>>,
     pub(super) search_turn: tokio::sync::Mutex<()>,
     writes_events: AtomicBool,
     pub(super) audits: AtomicBool,

@@ -14,10 +14,14 @@ const NOT_FORWARDED: &str = "in_progress attempt_failed outcome_unknown answer_u
 /// All that is known of one key.
 #[derive(Default)]
 struct Operation<'a> {
+    /// What its requests have asked for.
+    amounts: BTreeSet<usize>,
     arrivals: Vec<Order>,
     /// Arrivals of which there is no evidence that they did nothing.
     unexplained: Vec<Order>,
     effects: Vec<(Order, &'a str)>,
+    /// The place in the journal of its last effect.
+    ran_at: usize,
     /// A careless operator has given up the promise of one effect, but none of the others.
     was_guessed_at: bool,
     phase: Option<Phase>,
@@ -50,9 +54,15 @@ pub fn check(journal: &Journal) -> Result<(), String> {
             Fact::Stored { key, .. }
             | Fact::Guessed { key }
             | Fact::Announced { key, .. }
+            | Fact::FoundNoResult { key, .. }
             | Fact::Retracted { key, .. } => *key,
             Fact::Asked { order, .. } => {
                 asked_at.insert(order.request, place);
+                operations.entry(order.key).or_default().amounts.insert(order.amount);
+                continue;
+            }
+            Fact::LookingUp { request } => {
+                asked_at.insert(*request, place);
                 continue;
             }
             // From here on, only the rules in `loss_checker` hold.
@@ -86,6 +96,14 @@ fn check_rivals(operations: &BTreeMap<usize, Operation>, asked_at: &BTreeMap<usi
             rivals(order).any(|rival| rival.is_held() || rival.held_until > asked_at[&order.request]),
             "stuck behind a guard that no operation holds",
         ),
+        &Fact::FoundNoResult { key, request } => {
+            let is_same = |(ran, _): &(Order, &str)| operations[&key].amounts == BTreeSet::from([ran.amount]);
+            let had_run = |rival: &Operation| rival.ran_at < asked_at[&request] && rival.effects.iter().any(is_same);
+            require(
+                rivals(&Order { key, amount: 0, request }).all(|rival| rival.was_guessed_at || !had_run(rival)),
+                "told that it did not run, although it had with another token",
+            )
+        }
         _ => Ok(()),
     }
 }
@@ -98,6 +116,7 @@ impl<'a> Operation<'a> {
                 require(self.effects.is_empty() || self.was_guessed_at, "a second effect")?;
                 require(!self.is_free() || self.was_guessed_at, "an effect after the key was freed")?;
                 self.effects.push((*order, receipt));
+                self.ran_at = place;
             }
             Fact::Declined(order) => self.unexplained.retain(|other| other != order),
             Fact::Stored { phase, attempts, event, answer, announcements, .. } => {

@@ -77,6 +77,14 @@ pub enum Fact {
         order: Order,
         reply: Reply,
     },
+    LookingUp {
+        request: usize,
+    },
+    /// That lookup was told that the operation did not take effect.
+    FoundNoResult {
+        key: usize,
+        request: usize,
+    },
     /// The events' receiver took one that it had not seen before.
     Announced {
         key: usize,

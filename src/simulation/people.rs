@@ -4,7 +4,7 @@ use std::{net::Ipv4Addr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{
-    Request, Response, StatusCode,
+    Request, StatusCode,
     header::{AUTHORIZATION, CONTENT_TYPE, HOST},
 };
 use http_body_util::BodyExt;
@@ -38,6 +38,27 @@ pub async fn client(fleet: Arc<Fleet>, number: usize) {
             world.note(Fact::Told { order, reply });
         }
     }
+    if world.scenario.tokens > 1 {
+        sleep(up_to(SECOND * 4)).await;
+        let key = number % world.scenario.keys * TOKENS + fastrand::usize(..world.scenario.tokens);
+        let node = fleet.any();
+        node.process.run(look_up(&node, key, usize::MAX - 1 - number)).await;
+    }
+}
+
+async fn look_up(node: &Node, key: usize, request: usize) {
+    let lookup = Request::get(format!("/_oncegate/result/pay?key={}", uuid_of(key)))
+        .header(HOST, "shop")
+        .header(AUTHORIZATION, format!("Bearer {}", key % TOKENS));
+    node.process.world.note(Fact::LookingUp { request });
+    if matches!(exchange(node, lookup.body(Body::default()).unwrap()).await, Reply::Problem { code } if code == "no_result")
+    {
+        node.process.world.note(Fact::FoundNoResult { key, request });
+    }
+}
+
+fn uuid_of(key: usize) -> String {
+    format!("00000000-0000-4000-8000-{:012}", key / TOKENS)
 }
 
 /// Once all is calm, each key is sent with a token that it has never had. It must run, unless it already may have.
@@ -55,7 +76,7 @@ pub async fn send(node: &Node, order: Order) -> Reply {
     let first_sent = *world.first_sent.lock().entry(order.key / TOKENS).or_insert(world.store.now());
     let mut request = Request::post("/pay")
         .header(HOST, "shop")
-        .header("idempotency-key", format!("00000000-0000-4000-8000-{:012}", order.key / TOKENS))
+        .header("idempotency-key", uuid_of(order.key))
         .header("x-first-sent", first_sent.to_string())
         .header("x-key", order.key)
         .header("x-request-id", order.request);
@@ -64,10 +85,11 @@ pub async fn send(node: &Node, order: Order) -> Reply {
     }
     let request = request.body(Body::from(Bytes::from(order.amount.to_string()))).unwrap();
     world.note(Fact::Asked { order, process: node.process.serial });
-    read(gateway::handle(node.gateway.clone(), request, Peer::new(Ipv4Addr::LOCALHOST.into(), false)).await).await
+    exchange(node, request).await
 }
 
-async fn read(answer: Response<Body>) -> Reply {
+async fn exchange(node: &Node, request: Request<Body>) -> Reply {
+    let answer = gateway::handle(node.gateway.clone(), request, Peer::new(Ipv4Addr::LOCALHOST.into(), false)).await;
     let (head, body) = answer.into_parts();
     let Ok(body) = body.collect().await.map(|body| body.to_bytes()) else {
         return Reply::Problem { code: "stream_cut_off".into() };

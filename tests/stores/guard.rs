@@ -32,7 +32,11 @@ fn guards_operations(store_url: &str) {
     // An expired token is refused by the backend, and its successor must then run.
     rig.backend.script([answer(401)]);
     let send = |token| gates[0].send(&charge(2, token)).outcome();
-    assert_eq!(["old", "new", "old"].map(send), ["401", "201", "422 credentials_changed"]);
+    let ask = |what| gates[1].send(&get(&format!("/_oncegate/{what}/charges?key={}", uuid(2))).bearer("old")).outcome();
+    assert_eq!([send("old"), ask("status")], ["401", "200"]);
+    assert_eq!(["new", "old"].map(send), ["201", "422 credentials_changed"]);
+    // Its record still says `failed`, which is no longer true of the request.
+    assert_eq!(["status", "result"].map(ask), ["404 no_record"; 2]);
 
     for number in 3..23 {
         let before = rig.backend.count();

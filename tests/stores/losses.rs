@@ -160,6 +160,17 @@ fn by_default_the_claim_that_meets_an_emptied_redis_reports_it_once_and_goes_on(
 }
 
 #[test]
+#[ignore = "needs redis-server"]
+fn a_retry_that_follows_a_replay_also_reports_an_emptied_redis() {
+    let redis = Redis::start();
+    let rig = Rig::on(&redis.url());
+    let gate = rig.plain();
+    (0..2).for_each(|_| _ = gate.post("k"));
+    redis.cli(&["flushall"]);
+    assert_eq!((gate.post("k").outcome(), losses(&[&gate]), rig.backend.count()), ("201".into(), 1.0, 2));
+}
+
+#[test]
 fn without_audit_a_loss_sends_no_event() {
     let (rig, receiver) = (Rig::new(), Backend::start());
     receiver.always(answer(500));

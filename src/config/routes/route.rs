@@ -252,6 +252,10 @@ impl Route {
         KeySpace { host: &self.host, path, name: self.has_own_keys.then_some(&self.name) }
     }
 
+    pub fn is_guarded(&self) -> bool {
+        self.caller_guard && self.scope == CallerRule::Auto
+    }
+
     pub fn policy(&self) -> RecordPolicy {
         RecordPolicy {
             retention: *self.retention,

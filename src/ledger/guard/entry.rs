@@ -16,6 +16,7 @@ use std::time::Duration;
 use crate::{
     ledger::{Ledger, LedgerError, entries::fresh_token, records::Snapshot},
     operation::{Damaged, Id, Intent, Record, RecordPolicy, Token},
+    resilience::boxed,
     store::{Entry, IndexTimes, StoreError, StoreErrorKind, Swap, Write, version_of},
 };
 
@@ -86,6 +87,12 @@ impl Ledger {
             Some(found) => self.is_rival(self.decode_guard(guard, &found)?.1, operation, intent).await,
             None => Ok(false),
         }
+    }
+
+    /// Whether `record` says that its request did not take effect, while that request may have under another token.
+    pub async fn is_superseded(&self, id: Id, record: &Record, guard: Option<Id>) -> Result<bool, LedgerError> {
+        let Some(guard) = guard.filter(|_| record.is_free()) else { return Ok(false) };
+        boxed(|| self.is_guard_held(guard, id, &record.intent)).await
     }
 
     async fn is_rival(&self, holder: Id, operation: Id, intent: &Intent) -> Result<bool, LedgerError> {

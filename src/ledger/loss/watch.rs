@@ -16,7 +16,6 @@ pub struct LossWatch {
     /// Names this process in a loss that it records.
     pub process: Token,
     pub wants_hold: bool,
-    /// `events.audit`.
     /// Whether the store has been asked for its last loss yet.
     pub has_read: AtomicBool,
     last: RwLock<Option<Arc<Loss>>>,

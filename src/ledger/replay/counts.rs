@@ -1,6 +1,7 @@
 //! Counts replays in memory, and adds them to the store's tallies in batches that no request waits for.
 
 use std::{
+    collections::BTreeMap,
     mem::take,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
@@ -31,6 +32,11 @@ impl Ledger {
         self.keep_tally(id, ReplayTally { run: run_of(record), count: 1, last_at: self.now() }, record.expires_at);
     }
 
+    /// On this gateway, since the last batch.
+    pub(in crate::ledger) fn was_just_replayed(&self, id: Id) -> bool {
+        self.unwritten_tallies.lock().contains_key(&id)
+    }
+
     fn keep_tally(&self, id: Id, tally: ReplayTally, expires_at: Timestamp) {
         let mut unwritten = self.unwritten_tallies.lock();
         let has_room = unwritten.len() < MAX_UNWRITTEN_TALLIES;
@@ -44,6 +50,8 @@ impl Ledger {
     /// After a failure the rest wait for the next batch. One that may have landed is let go, so none counts twice.
     pub async fn write_replay_counts(&self) {
         let (batch, has_failed) = (take(&mut *self.unwritten_tallies.lock()), &AtomicBool::new(false));
+        // In order, which keeps the simulation repeatable.
+        let batch = BTreeMap::from_iter(batch);
         let write = |(id, (tally, expires_at))| async move {
             if !has_failed.load(Relaxed) {
                 let Err(error) = self.add_tally(id, tally, expires_at).await else { return };
