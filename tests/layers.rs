@@ -59,6 +59,9 @@ impl Visit<'_> for Module {
         visit::visit_item(self, item);
     }
 
+    /// `pub(in PATH)` imports nothing.
+    fn visit_visibility(&mut self, _: &syn::Visibility) {}
+
     fn visit_path(&mut self, path: &syn::Path) {
         if path.segments.len() > 1 {
             self.paths.push(path.segments.iter().map(|segment| segment.ident.to_string()).collect());

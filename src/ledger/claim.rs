@@ -88,16 +88,23 @@ impl Ledger {
             return Ok(ClaimResult::Taken(completed));
         }
         // A refusal says that nothing ran, so the guard must be asked first.
-        if let Some(guard) = request.guard.filter(|_| request.capacity.retry.is_err())
-            && boxed(|| self.is_guard_held(guard, request.id, &request.intent)).await.unwrap_or(false)
-        {
+        let is_guarded = match request.guard.filter(|_| request.capacity.retry.is_err()) {
+            Some(guard) => boxed(|| self.is_guard_held(guard, request.id, &request.intent)).await,
+            None => Ok(false),
+        };
+        if matches!(is_guarded, Ok(true)) {
             return Ok(ClaimResult::Guarded);
         }
-        match self.claim_record(request, request.is_limited).await {
+        let result = match self.claim_record(request, request.is_limited).await {
             Err(LedgerError::Store(error)) if error.kind == StoreErrorKind::MarkerMissing => {
                 boxed(|| self.claim_after_loss(request)).await
             }
             result => result,
+        };
+        // A guard that could not be read stops no replay, but then the gateway cannot say that nothing ran.
+        match (result, is_guarded) {
+            (Ok(ClaimResult::Refused(..)), Err(error)) => Err(error),
+            (result, _) => result,
         }
     }
 

@@ -49,6 +49,8 @@ pub struct Ledger {
     pub(super) replays: Replays,
     /// With when each one's record expires.
     pub(super) unwritten_tallies: Mutex<HashMap<Id, (ReplayTally, Timestamp)>>,
+    /// What the last batch stored.
+    pub(super) written_tallies: Mutex<HashMap<Id, (Token, ReplayTally)>>,
     pub(super) search_turn: tokio::sync::Mutex<()>,
     writes_events: AtomicBool,
     pub(super) audits: AtomicBool,
@@ -101,6 +103,7 @@ impl Ledger {
             completed_guards: Mutex::default(),
             replays: Replays::new(),
             unwritten_tallies: Mutex::default(),
+            written_tallies: Mutex::default(),
             search_turn: Default::default(),
             writes_events: AtomicBool::new(false),
             audits: AtomicBool::new(false),

@@ -11,6 +11,9 @@ pub type Checked = Result<(), &'static str>;
 const NOT_FORWARDED: &str = "in_progress attempt_failed outcome_unknown answer_unavailable key_reused circuit_open \
     overloaded retry_budget_exhausted store_unavailable upstream_unreachable credentials_changed";
 
+/// The codes that also say that the operation has not taken effect.
+const NOT_RUN: [&str; 3] = ["attempt_failed", "circuit_open", "retry_budget_exhausted"];
+
 /// All that is known of one key.
 #[derive(Default)]
 struct Operation<'a> {
@@ -87,6 +90,13 @@ pub fn check(journal: &Journal) -> Result<(), String> {
 /// One request with several tokens is still one operation: it runs once, and is refused only while another holds it.
 fn check_rivals(operations: &BTreeMap<usize, Operation>, asked_at: &BTreeMap<usize, usize>, fact: &Fact) -> Checked {
     let rivals = |order: &Order| order.rivals().filter_map(|key| operations.get(&key));
+    let check_has_not_run = |order: &Order, is_same: &dyn Fn(usize) -> bool| {
+        let had_run = |rival: &Operation| {
+            rival.ran_at < asked_at[&order.request] && rival.effects.iter().any(|(ran, _)| is_same(ran.amount))
+        };
+        let is_true = rivals(order).all(|rival| rival.was_guessed_at || !had_run(rival));
+        require(is_true, "told that it did not run, although it had with another token")
+    };
     match fact {
         Fact::Arrived(order) => require(
             rivals(order).flat_map(|rival| &rival.unexplained).all(|other| other.amount != order.amount),
@@ -96,13 +106,13 @@ fn check_rivals(operations: &BTreeMap<usize, Operation>, asked_at: &BTreeMap<usi
             rivals(order).any(|rival| rival.is_held() || rival.held_until > asked_at[&order.request]),
             "stuck behind a guard that no operation holds",
         ),
+        Fact::Told { order, reply: Reply::Problem { code } } if NOT_RUN.contains(&code.as_str()) => {
+            check_has_not_run(order, &|amount| amount == order.amount)
+        }
+        // A lookup is about whichever request its record holds.
         &Fact::FoundNoResult { key, request } => {
-            let is_same = |(ran, _): &(Order, &str)| operations[&key].amounts == BTreeSet::from([ran.amount]);
-            let had_run = |rival: &Operation| rival.ran_at < asked_at[&request] && rival.effects.iter().any(is_same);
-            require(
-                rivals(&Order { key, amount: 0, request }).all(|rival| rival.was_guessed_at || !had_run(rival)),
-                "told that it did not run, although it had with another token",
-            )
+            let is_same = |amount| operations[&key].amounts == BTreeSet::from([amount]);
+            check_has_not_run(&Order { key, amount: 0, request }, &is_same)
         }
         _ => Ok(()),
     }

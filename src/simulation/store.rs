@@ -164,7 +164,9 @@ fn witness(world: &World, id: Id, bytes: &Bytes) {
     let Ok((_, record)) = (Codec { keys, compresses: false }).decode(id, bytes) else { return };
     let (event, phase, attempts) = (record.history.last().unwrap().event, record.phase(), record.attempts);
     let changes_state = !matches!(record.state, State::Running { .. } | State::Rejected { .. })
-        && !matches!(event, Event::LateAnswerConflict | Event::ReconcileInconclusive | Event::Refused)
+        && !matches!(event, Event::LateAnswerConflict | Event::ReconcileInconclusive)
+        // A claim that is given up after an earlier attempt may have run ends as unknown.
+        && (event != Event::Refused || phase == Phase::Unknown)
         && !matches!(event, Event::Amended | Event::Erased);
     let action = match event {
         Event::ResolvedCompleted | Event::ResolvedNotRun => Some("resolved".into()),

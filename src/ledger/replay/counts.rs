@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::tally::{ReplayTally, run_of};
 use crate::{
     ledger::{Ledger, entries::fresh_token},
-    operation::{Id, Phase, Record, Timestamp},
+    operation::{Id, Phase, Record, Timestamp, Token},
     store::{Entry, IndexTimes, StoreError, Swap, Write, version_of},
 };
 
@@ -32,9 +32,9 @@ impl Ledger {
         self.keep_tally(id, ReplayTally { run: run_of(record), count: 1, last_at: self.now() }, record.expires_at);
     }
 
-    /// On this gateway, since the last batch.
+    /// On this gateway, in this batch or the last.
     pub(in crate::ledger) fn was_just_replayed(&self, id: Id) -> bool {
-        self.unwritten_tallies.lock().contains_key(&id)
+        self.written_tallies.lock().contains_key(&id) || self.unwritten_tallies.lock().contains_key(&id)
     }
 
     fn keep_tally(&self, id: Id, tally: ReplayTally, expires_at: Timestamp) {
@@ -52,9 +52,12 @@ impl Ledger {
         let (batch, has_failed) = (take(&mut *self.unwritten_tallies.lock()), &AtomicBool::new(false));
         // In order, which keeps the simulation repeatable.
         let batch = BTreeMap::from_iter(batch);
+        let last_batch = &take(&mut *self.written_tallies.lock());
         let write = |(id, (tally, expires_at))| async move {
             if !has_failed.load(Relaxed) {
-                let Err(error) = self.add_tally(id, tally, expires_at).await else { return };
+                let Err(error) = self.add_tally(id, tally, last_batch.get(&id).copied(), expires_at).await else {
+                    return;
+                };
                 has_failed.store(true, Relaxed);
                 if error.may_have_landed {
                     return;
@@ -65,19 +68,27 @@ impl Ledger {
         stream::iter(batch).for_each_concurrent(WRITES_AT_ONCE, write).await;
     }
 
-    async fn add_tally(&self, id: Id, tally: ReplayTally, expires_at: Timestamp) -> Result<(), StoreError> {
-        let (version, mut expected, mut sum) = (fresh_token(), None, tally);
+    /// `stored` is a guess at what the store holds. A wrong one costs a second call.
+    async fn add_tally(
+        &self,
+        id: Id,
+        tally: ReplayTally,
+        stored: Option<(Token, ReplayTally)>,
+        expires_at: Timestamp,
+    ) -> Result<(), StoreError> {
+        let (version, (mut expected, mut before)) = (fresh_token(), stored.unzip());
         for _ in 0..MAX_ROUNDS {
-            let (bytes, ttl) = (sum.encode(version), expires_at.since(self.now()));
-            let entry = Entry { id: id.of_replays(), bytes, ttl, listing: IndexTimes::default() };
-            let Swap::Found(found) = self.store.write(Write { expected, ..Write::insert(entry) }).await?.value else {
-                break;
-            };
-            (expected, sum) =
-                (version_of(&found), ReplayTally::decode(&found).map_or(tally, |found| found.plus(tally)));
+            let sum = before.map_or(tally, |before| before.plus(tally));
             if sum.run != tally.run {
                 break;
             }
+            let (bytes, ttl) = (sum.encode(version), expires_at.since(self.now()));
+            let entry = Entry { id: id.of_replays(), bytes, ttl, listing: IndexTimes::default() };
+            let Swap::Found(found) = self.store.write(Write { expected, ..Write::insert(entry) }).await?.value else {
+                self.written_tallies.lock().insert(id, (version, sum));
+                break;
+            };
+            (expected, before) = (version_of(&found), ReplayTally::decode(&found));
         }
         Ok(())
     }
