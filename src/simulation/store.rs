@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     ledger::{LOSS_ID, decode_loss},
-    operation::{Codec, Event, Id, Keyring, State, Timestamp},
+    operation::{Codec, Event, Id, Keyring, Phase, State, Timestamp},
     store::{
         Cache, Entry, Index, IndexPosition, ScanCursor, ScanPage, ScanPurpose, Store, StoreCache, StoreError,
         StoreFuture, Swap, Timed, Write,
