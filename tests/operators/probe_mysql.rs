@@ -2,12 +2,9 @@
 
 use crate::{
     incident::*,
-    probe_sql::{order, querying},
+    probe_sql::{assert_tls_is_verified, order, querying},
     reconciliation::*,
-    support::{
-        servers::{MySql, PASSWORD},
-        *,
-    },
+    support::{servers::MySql, *},
 };
 
 fn fill(books: &MySql) {
@@ -111,21 +108,5 @@ fn a_burst_takes_two_connections_and_gives_them_back() {
 fn tls_is_verified_and_no_password_is_shown() {
     let books = MySql::secured();
     fill(&books);
-    let wrong = books.url().replace(PASSWORD, "hunter2");
-    for (url, is_trusted, note) in [
-        (books.url(), true, "reconciled_completed"),
-        (books.url(), false, "certificate"),
-        (wrong, true, "Access denied"),
-    ] {
-        let (rig, mut settings) =
-            (Rig::new(), querying(&url, &[("ref", "select 1 from payments where ref = {json:/v}")]));
-        settings["log"] = json!({"level": "debug"});
-        let mut gate = rig.prepare(settings);
-        gate.command.envs(books.ca_file().filter(|_| is_trusted).map(|file| ("SSL_CERT_FILE", file)));
-        let gate = gate.start();
-        let id = lose(&rig, &gate, &order("ref", "A-1"));
-        wait_for_note(&gate, &id, note);
-        let shown = gate.log() + &show(&gate, &id).to_string();
-        assert!(!shown.contains(PASSWORD) && !shown.contains("hunter2"), "{shown}");
-    }
+    assert_tls_is_verified(&books.url(), books.ca_file(), "Access denied");
 }

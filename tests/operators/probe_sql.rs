@@ -1,5 +1,7 @@
 //! Probes that query the backend's PostgreSQL database.
 
+use std::path::Path;
+
 use crate::{
     incident::*,
     reconciliation::*,
@@ -26,6 +28,25 @@ pub fn querying(url: &str, queries: &[(&str, &str)]) -> Value {
 
 pub fn order(route: &str, value: &str) -> Message {
     post(&escape(&format!("{route}-{value}"))).to(&format!("/{route}")).body(json!({"v": value}).to_string())
+}
+
+/// The database holds the payment `A-1`, and says `denial` to a wrong password.
+pub fn assert_tls_is_verified(url: &str, ca_file: Option<&Path>, denial: &str) {
+    let wrong = url.replace(PASSWORD, "hunter2");
+    for (url, ca_file, note) in
+        [(url, ca_file, "reconciled_completed"), (url, None, "certificate"), (&wrong, ca_file, denial)]
+    {
+        let (rig, mut settings) =
+            (Rig::new(), querying(url, &[("ref", "select 1 from payments where ref = {json:/v}")]));
+        settings["log"] = json!({"level": "debug"});
+        let mut gate = rig.prepare(settings);
+        gate.command.envs(ca_file.map(|file| ("SSL_CERT_FILE", file)));
+        let gate = gate.start();
+        let id = lose(&rig, &gate, &order("ref", "A-1"));
+        wait_for_note(&gate, &id, note);
+        let shown = gate.log() + &show(&gate, &id).to_string();
+        assert!(!shown.contains(PASSWORD) && !shown.contains("hunter2"), "{shown}");
+    }
 }
 
 #[test]
@@ -90,23 +111,7 @@ fn a_burst_takes_two_connections_and_gives_them_back() {
 fn tls_is_verified_and_no_password_is_shown() {
     let books = Postgres::secured();
     fill(&books);
-    let wrong = books.url().replace(PASSWORD, "hunter2");
-    for (url, is_trusted, note) in [
-        (books.url(), true, "reconciled_completed"),
-        (books.url(), false, "certificate"),
-        (wrong, true, "password authentication failed"),
-    ] {
-        let (rig, mut settings) =
-            (Rig::new(), querying(&url, &[("ref", "select 1 from payments where ref = {json:/v}")]));
-        settings["log"] = json!({"level": "debug"});
-        let mut gate = rig.prepare(settings);
-        gate.command.envs(books.ca_file().filter(|_| is_trusted).map(|file| ("SSL_CERT_FILE", file)));
-        let gate = gate.start();
-        let id = lose(&rig, &gate, &order("ref", "A-1"));
-        wait_for_note(&gate, &id, note);
-        let shown = gate.log() + &show(&gate, &id).to_string();
-        assert!(!shown.contains(PASSWORD) && !shown.contains("hunter2"), "{shown}");
-    }
+    assert_tls_is_verified(&books.url(), books.ca_file(), "password authentication failed");
 }
 
 #[test]
