@@ -13,8 +13,10 @@ use crate::{
 
 /// A call then gives what it has, so that its caller can show progress.
 const TIME_FOR_A_CALL: Duration = Duration::from_millis(500);
-/// A store that is merely far away needs no longer a rest than one that is near.
-const LONGEST_REST: Duration = Duration::from_millis(10);
+/// A search reads for this long and then rests, so that most requests never meet it.
+const TURN: Duration = Duration::from_millis(8);
+/// Rests slow a search down to this pace, which reads a million records in 25 s.
+const TIME_FOR_A_RECORD: Duration = Duration::from_micros(25);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SearchCursor {
@@ -63,15 +65,22 @@ impl Ledger {
     ) -> Result<Option<ScanCursor>, StoreError> {
         let (until, mut size) = (Instant::now() + TIME_FOR_A_CALL, 0);
         loop {
-            // Searches take turns and rest after each, so together they leave the store free for half the time.
+            // Held through the rest, so that several searches cost the store no more than one.
             let _turn = self.search_turn.lock().await;
-            let began = Instant::now();
-            let ScanPage { entries, next } = self.store.upkeep(|store| store.scan(from, ScanPurpose::Search)).await?;
-            let lapsed = self.sift(page, entries, &mut size, is_wanted);
-            self.read_again(page, lapsed, is_wanted).await?;
-            sleep(began.elapsed().min(LONGEST_REST)).await;
-            from = next;
-            if from.is_none() || page.operations.len() >= limit || size >= MAX_SCANNED_SIZE || Instant::now() >= until {
+            let (began, scanned_before) = (Instant::now(), page.scanned);
+            let mut is_over = false;
+            while !is_over && began.elapsed() < TURN {
+                let scan = self.store.upkeep(|store| store.scan(from.take(), ScanPurpose::Search));
+                let ScanPage { entries, next } = scan.await?;
+                let lapsed = self.sift(page, entries, &mut size, is_wanted);
+                self.read_again(page, lapsed, is_wanted).await?;
+                from = next;
+                is_over = from.is_none() || page.operations.len() >= limit || size >= MAX_SCANNED_SIZE;
+            }
+            let (worked, allowed) = (began.elapsed(), TIME_FOR_A_RECORD * (page.scanned - scanned_before) as u32);
+            // A store that cannot keep that pace still gets a rest.
+            sleep(allowed.saturating_sub(worked).max(worked.min(TURN))).await;
+            if is_over || Instant::now() >= until {
                 return Ok(from);
             }
         }

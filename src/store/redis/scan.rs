@@ -1,4 +1,4 @@
-//! A scan: `SCAN` lists the keys of one primary after another, and a script reads them. Both use pooled connections.
+//! A scan: `SCAN` lists the keys of one primary after another, and then they are read. Both use pooled connections.
 //!
 //! `SCAN` misses nothing only while it goes on in one process, and while that process keeps its shards. So each call
 //! of it is followed by questions that prove both. Reading needs no such care, since it follows redirections.
@@ -21,7 +21,7 @@ use crate::{
     store::{Entry, Index, IndexTimes, MAX_SCANNED, MAX_SCANNED_SIZE, ScanCursor, ScanPage, ScanPurpose, StoreError},
 };
 
-/// Redis serves no one else while it reads these.
+/// Redis serves no one else while it lists these.
 const KEYS_AT_ONCE: usize = MAX_SCANNED / 4;
 /// A cluster needs a script run for each shard. Most of the pool is left to requests.
 const MAX_READS: usize = 16;
@@ -45,6 +45,10 @@ impl RedisScan<'_> {
         let mut cursor = if has_large_records { from } else { self.list(&from).await? };
 
         let mut ids = std::mem::take(&mut cursor.unread);
+        if self.purpose == ScanPurpose::Search && !has_large_records {
+            let entries = self.read_small(ids, &mut cursor.unread).await?;
+            return Ok(ScanPage { entries, next: cursor.encode() });
+        }
         ids.sort_unstable_by_key(|id| shard_of(*id));
         let slots = ids.chunk_by(|one, next| !self.is_sharded || shard_of(*one) == shard_of(*next));
         let mut groups: Vec<_> = slots.flat_map(|ids| ids.chunks(MAX_SCANNED)).collect();
@@ -76,7 +80,9 @@ impl RedisScan<'_> {
 
     async fn list_on_node(&self, from: &RedisCursor) -> Result<RedisCursor, StoreError> {
         let asked = if from.position == 0 { from.unfinished } else { from.held };
-        let shards = (0..SHARDS).filter(|shard| has_shard(asked, *shard));
+        // Outside a cluster, a node that has one shard has them all.
+        let (each, count) = if self.is_sharded { (1, SHARDS) } else { (asked, 1) };
+        let shards = (0..count).filter(|shard| has_shard(asked, *shard));
         let mut pipeline = redis::pipe();
         pipeline.cmd("SCAN").arg(from.position).arg("MATCH").arg(self.pattern()).arg("COUNT").arg(KEYS_AT_ONCE);
         pipeline.cmd("INFO").arg("server").cmd("INFO").arg("replication");
@@ -91,7 +97,7 @@ impl RedisScan<'_> {
         for (shard, reply) in shards.zip(replies) {
             if !matches!(&reply, Value::ServerError(error) if matches!(error.code(), "MOVED" | "ASK")) {
                 parse::<Value>(Some(reply))?;
-                held |= 1 << shard;
+                held |= each << shard;
             }
         }
 
@@ -120,16 +126,36 @@ impl RedisScan<'_> {
         prefix.flat_map(|character| ['\\', character]).chain("{??}:*".chars()).collect()
     }
 
+    /// A pipeline costs Redis far less than a script, and lets it serve others meanwhile. A record that is too large,
+    /// or whose reply is an error or a redirection, is left `unread` for the script.
+    async fn read_small(&self, ids: Vec<Id>, unread: &mut Vec<Id>) -> Result<Vec<Entry>, StoreError> {
+        let Some(first) = ids.first() else { return Ok(Vec::new()) };
+        let (limit, mut pipeline, mut entries) = (MAX_SCANNED_SIZE / ids.len(), redis::pipe(), Vec::new());
+        ids.iter().for_each(|id| _ = pipeline.cmd("GETRANGE").arg(self.keys.record(*id)).arg(0).arg(limit));
+        let replies = self.pools.query_each(shard_of(*first), &pipeline).await?;
+        for (id, reply) in ids.into_iter().zip(replies) {
+            match reply {
+                Value::BulkString(bytes) if bytes.is_empty() => {}
+                Value::BulkString(bytes) if bytes.len() <= limit => {
+                    entries.push(Entry {
+                        id,
+                        bytes: bytes.into(),
+                        ttl: Duration::ZERO,
+                        listing: IndexTimes::default(),
+                    });
+                }
+                _ => unread.push(id),
+            }
+        }
+        Ok(entries)
+    }
+
     /// Reads one of a page's `groups`, within its share of the page's size. It also gives the ids that did not fit.
     async fn read<'a>(&self, ids: &'a [Id], groups: usize) -> Result<(Vec<Entry>, &'a [Id]), StoreError> {
         let shards: Vec<_> = ids.chunk_by(|one, next| shard_of(*one) == shard_of(*next)).collect();
-        let (script, indexes) = match self.purpose {
-            ScanPurpose::Copy => (&scripts::SCAN, &Index::ALL[..]),
-            ScanPurpose::Search => (&scripts::READ, &[][..]),
-        };
-        let mut script = script.call(ids.len() + shards.len() * indexes.len());
+        let mut script = scripts::SCAN.call(ids.len() + shards.len() * Index::ALL.len());
         for ids in &shards {
-            indexes.iter().for_each(|index| _ = script.arg(self.keys.index(shard_of(ids[0]), *index)));
+            Index::ALL.iter().for_each(|index| _ = script.arg(self.keys.index(shard_of(ids[0]), *index)));
             ids.iter().for_each(|id| _ = script.arg(self.keys.record(*id)));
         }
         // A group that has the page to itself reads its first record however large, so that the scan moves on.
@@ -141,10 +167,7 @@ impl RedisScan<'_> {
         let (seconds, micros): (u64, u64) = (parse(replies.next())?, parse(replies.next())?);
         let now = Timestamp(seconds.saturating_mul(1000).saturating_add(micros / 1000));
         let (read, unread) = ids.split_at(replies.len().min(ids.len()));
-        let entries = read.iter().zip(replies).map(|(id, row)| match self.purpose {
-            ScanPurpose::Copy => Ok(live_entry(*id, parse(Some(row))?, now)),
-            ScanPurpose::Search => Ok(bare_entry(*id, parse(Some(row))?)),
-        });
+        let entries = read.iter().zip(replies).map(|(id, row)| Ok(live_entry(*id, parse(Some(row))?, now)));
         Ok((entries.filter_map(Result::transpose).collect::<Result<_, StoreError>>()?, unread))
     }
 }
@@ -153,10 +176,6 @@ fn live_entry(id: Id, (bytes, expiry, lease, unknown, due, event): ScannedRow, n
     let ttl = if expiry == -1 { CENTURY } else { Timestamp(expiry.try_into().ok()?).since(now) };
     let listing = IndexTimes::from([lease, unknown, due, event].map(|at| at.map(|at| Timestamp(at as u64))));
     (!ttl.is_zero()).then_some(Entry { id, bytes, ttl, listing })
-}
-
-fn bare_entry(id: Id, bytes: Bytes) -> Option<Entry> {
-    (!bytes.is_empty()).then_some(Entry { id, bytes, ttl: Duration::ZERO, listing: IndexTimes::default() })
 }
 
 fn parse<T: FromRedisValue>(reply: Option<Value>) -> Result<T, StoreError> {

@@ -38,7 +38,6 @@ scripts!(
     PAGE = "page.lua",
     COUNT = "count.lua",
     SCAN = "scan.lua",
-    READ = "read.lua",
     FORGET = "forget.lua"
 );
 

@@ -44,6 +44,7 @@ const SUITE: &[fn(&Probe)] = &[
     scans::a_scan_misses_nothing_while_the_store_changes,
     scans::another_gateway_can_go_on_with_a_scan,
     scans::large_records_make_short_pages,
+    scans::a_search_reads_every_record_whole_whatever_its_size,
     scans::a_bad_cursor_is_an_error,
 ];
 

@@ -99,6 +99,26 @@ pub fn large_records_make_short_pages(store: &Probe) {
     assert!(scanned.len() == 100 && writes.iter().all(|write| scanned[&write.entry.id].bytes == write.entry.bytes));
 }
 
+pub fn a_search_reads_every_record_whole_whatever_its_size(store: &Probe) {
+    let sized = |number: u64, size| insert(number, 1).holding([&bytes(number)[..], &vec![7; size]].concat().into());
+    let large = (0..12).map(|number| sized(number, MAX_SCANNED_SIZE >> number));
+    let writes: Vec<Write> = large.chain((12..MANY).map(|number| sized(number, 0))).collect();
+    store.together(writes[..12].iter().map(|write| store.write_large(write.clone())));
+    store.put_all(writes[12..].iter().cloned());
+
+    let (mut found, mut from) = (BTreeMap::new(), None);
+    loop {
+        let ScanPage { entries, next } = store.run(store.scan(from, ScanPurpose::Search)).unwrap();
+        assert!(entries.iter().rev().skip(1).map(|entry| entry.bytes.len()).sum::<usize>() <= MAX_SCANNED_SIZE);
+        found.extend(entries.into_iter().map(|entry| (entry.id, entry.bytes)));
+        from = next;
+        if from.is_none() {
+            break;
+        }
+    }
+    assert!(found == writes.into_iter().map(|write| (write.entry.id, write.entry.bytes)).collect());
+}
+
 pub fn a_bad_cursor_is_an_error(store: &Probe) {
     let ScanCursor(good) = store.begin_scan().unwrap();
     let go_on = |cursor: Vec<u8>| store.run(store.scan(Some(ScanCursor(cursor.into())), ScanPurpose::Copy));
