@@ -13,8 +13,8 @@ use crate::{
 
 /// A call then gives what it has, so that its caller can show progress.
 const TIME_FOR_A_CALL: Duration = Duration::from_millis(500);
-/// A search reads for this long and then rests, so that most requests never meet it.
-const TURN: Duration = Duration::from_millis(8);
+/// A search reads for this long and then rests. Both last far longer than a request, so most requests never meet it.
+const TURN: Duration = Duration::from_millis(100);
 /// Rests slow a search down to this pace, which reads a million records in 25 s.
 const TIME_FOR_A_RECORD: Duration = Duration::from_micros(25);
 
@@ -79,7 +79,7 @@ impl Ledger {
             }
             let (worked, allowed) = (began.elapsed(), TIME_FOR_A_RECORD * (page.scanned - scanned_before) as u32);
             // A store that cannot keep that pace still gets a rest.
-            sleep(allowed.saturating_sub(worked).max(worked.min(TURN))).await;
+            sleep(allowed.saturating_sub(worked).max(worked.min(TURN) / 10)).await;
             if is_over || Instant::now() >= until {
                 return Ok(from);
             }

@@ -23,6 +23,8 @@ use crate::{
 
 /// Redis serves no one else while it lists these.
 const KEYS_AT_ONCE: usize = MAX_SCANNED / 4;
+/// A search runs beside requests, and each of their calls may wait for this many keys.
+const KEYS_AT_ONCE_IN_A_SEARCH: usize = 64;
 /// A cluster needs a script run for each shard. Most of the pool is left to requests.
 const MAX_READS: usize = 16;
 /// For a key that someone has made persistent.
@@ -83,8 +85,9 @@ impl RedisScan<'_> {
         // Outside a cluster, a node that has one shard has them all.
         let (each, count) = if self.is_sharded { (1, SHARDS) } else { (asked, 1) };
         let shards = (0..count).filter(|shard| has_shard(asked, *shard));
+        let keys = if self.purpose == ScanPurpose::Search { KEYS_AT_ONCE_IN_A_SEARCH } else { KEYS_AT_ONCE };
         let mut pipeline = redis::pipe();
-        pipeline.cmd("SCAN").arg(from.position).arg("MATCH").arg(self.pattern()).arg("COUNT").arg(KEYS_AT_ONCE);
+        pipeline.cmd("SCAN").arg(from.position).arg("MATCH").arg(self.pattern()).arg("COUNT").arg(keys);
         pipeline.cmd("INFO").arg("server").cmd("INFO").arg("replication");
         // A node answers for an absent key only if it has the whole slot. Asking with the command that the script
         // needs also makes Redis name that command if it is not allowed.
