@@ -1,17 +1,20 @@
 //! SHA-256 over a sequence of fields, such that no two sequences run together into the same bytes.
 
+use smallvec::SmallVec;
+
 use crate::operation::{Digest, sha256};
 
 /// A longer field is replaced by its hash, so that no body is copied. Its length, which comes first, shows that.
 const MAX_INLINE_FIELD: usize = 512;
 
-/// Gathered and then hashed in one call, which costs less than a call for each small piece.
-pub struct FieldHasher(Vec<u8>);
+/// Gathered and then hashed in one call, which costs less than a call for each small piece. A request makes about ten
+/// of these, so they are kept off the heap.
+pub struct FieldHasher(SmallVec<[u8; MAX_INLINE_FIELD]>);
 
 impl FieldHasher {
     /// `purpose` keeps hashes made for different ends apart.
     pub fn new(purpose: &str) -> FieldHasher {
-        let mut fields = FieldHasher(Vec::with_capacity(MAX_INLINE_FIELD));
+        let mut fields = FieldHasher(SmallVec::new());
         fields.add(purpose);
         fields
     }
@@ -21,7 +24,7 @@ impl FieldHasher {
         self.count(field.len());
         match field.len() {
             ..=MAX_INLINE_FIELD => self.0.extend_from_slice(field),
-            _ => self.0.extend(sha256(field)),
+            _ => self.0.extend_from_slice(&sha256(field)),
         }
         self
     }
@@ -45,11 +48,11 @@ impl FieldHasher {
         }
     }
 
-    pub fn finish(self) -> Digest {
+    pub fn finish(&self) -> Digest {
         sha256(&self.0)
     }
 
-    pub fn finish_short(self) -> [u8; 16] {
+    pub fn finish_short(&self) -> [u8; 16] {
         let digest = self.finish();
         std::array::from_fn(|place| digest[place])
     }

@@ -40,7 +40,7 @@ pub struct RequestContext {
     pub attempt: Option<u32>,
     /// The request went on although the store had failed.
     pub is_unprotected: bool,
-    logged: Option<LoggedRequest>,
+    logged: Option<Box<LoggedRequest>>,
 }
 
 struct LoggedRequest {
@@ -80,10 +80,12 @@ impl RequestContext {
     }
 
     pub fn log_at_end(&mut self, ClientRequest { head, path, .. }: &ClientRequest) {
-        self.logged = tracing::enabled!(Level::INFO).then(|| LoggedRequest {
-            method: head.method.clone(),
-            path: shortened(path).into(),
-            headers: ["x-request-id", "traceparent"].map(|name| head.headers.get(name).cloned()),
+        self.logged = tracing::enabled!(Level::INFO).then(|| {
+            Box::new(LoggedRequest {
+                method: head.method.clone(),
+                path: shortened(path).into(),
+                headers: ["x-request-id", "traceparent"].map(|name| head.headers.get(name).cloned()),
+            })
         });
     }
 
@@ -110,7 +112,9 @@ impl Drop for RequestContext {
         let id = self.operation.as_ref().map(|(id, _)| *id).filter(|_| !(has_password && self.has_guessable_key));
         end_request_span(&self.span, self.result, self.status, id);
 
-        let Some(LoggedRequest { method, path, headers: [request_id, traceparent] }) = &self.logged else { return };
+        let Some(LoggedRequest { method, path, headers: [request_id, traceparent] }) = self.logged.as_deref() else {
+            return;
+        };
         // A key from anywhere else may be a secret, as a form's CSRF token is.
         let shows_key = is_from_headers(&self.route.settings.key) && !has_password;
         tracing::info!(

@@ -41,7 +41,7 @@ pub fn guards(
     let token = || authorization(headers).map(|(_, token)| token);
     let is_uuid = matches!((selectors, &key.0[..]), ([Selector::Header(_)], [key]) if is_random_uuid(key));
 
-    let mut guards = Vec::new();
+    let mut guards = Vec::with_capacity(1);
     if is_uuid {
         guards.push(name(of_kind("uuid"), false, false));
     } else if is_from_headers(selectors) {
@@ -56,9 +56,9 @@ pub fn guards(
     }
 
     // This one covers natural keys too, and is the one that version 0.2 wrote.
-    let has_token = headers.contains_key(AUTHORIZATION) && !has_basic_auth(headers);
+    let has_token = || headers.contains_key(AUTHORIZATION) && !has_basic_auth(headers);
     let holder = match is_uuid {
-        true => (has_token && headers.contains_key(API_KEY)).then(|| of_kind("uuid")),
+        true => (headers.contains_key(API_KEY) && has_token()).then(|| of_kind("uuid")),
         false => token().and_then(|token| subject(token).or_else(|| lasting_claims(token))),
     };
     let of_token = holder.map(|holder| name(holder, true, false));

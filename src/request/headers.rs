@@ -6,9 +6,12 @@
 //! Stored hashes depend on these tables, so a change refuses the retries that span the upgrade. In a pattern, `*` is
 //! any text, and `-` also matches `_`.
 
-use std::{collections::HashSet, sync::LazyLock};
+use std::sync::LazyLock;
 
-use http::HeaderName;
+use http::{
+    HeaderMap, HeaderName,
+    header::{AUTHORIZATION, COOKIE, HOST},
+};
 use regex::bytes::{Regex, RegexBuilder};
 
 /// From IANA's registry and the Fetch standard. `Authorization`, `Cookie` and `Host` have rules of their own.
@@ -32,7 +35,7 @@ const LEFT_OUT: [&str; 3] = [
     // Proofs that are made for each request.
     "*signature* *-sig *hmac *hmac-sha* *nonce *timestamp *captcha* *turnstile* *idempotency* x-amz-date x-ms-date
      x-amz-content-sha256 x-firebase-appcheck x-aws-waf-token x-px-authorization x-kpsdk-* x-datadome-clientid
-     x-is-human twilio-client-validation sec-*",
+     x-is-human twilio-client-validation",
     // SDKs' telemetry.
     "*user-agent *useragent x-stainless-* x-stripe-client-* x-fern-* amz-sdk-* adyen-library-* x-goog-api-client
      x-twilio-client x-datadog-* x-dd-* x-newrelic-* x-instana-* x-posthog-* x-appengine-user-ip",
@@ -90,7 +93,13 @@ pub enum HeaderKind {
 
 impl HeaderKind {
     pub fn of(name: &HeaderName) -> HeaderKind {
-        static IS_STANDARD: LazyLock<HashSet<&str>> = LazyLock::new(|| STANDARD.split_whitespace().collect());
+        // Most requests have only these, and so need no pattern.
+        static USUAL: LazyLock<HeaderMap<HeaderKind>> = LazyLock::new(|| {
+            let standard = STANDARD.split_whitespace().map(|name| (HeaderName::from_static(name), HeaderKind::Ignored));
+            let own =
+                [(AUTHORIZATION, HeaderKind::Credential), (COOKIE, HeaderKind::Unknown), (HOST, HeaderKind::Unknown)];
+            standard.chain(own).collect()
+        });
         static KINDS: LazyLock<[(Regex, HeaderKind); 3]> = LazyLock::new(|| {
             [
                 (any_of(&LEFT_OUT), HeaderKind::Ignored),
@@ -98,13 +107,11 @@ impl HeaderKind {
                 (any_of(&VARYING), HeaderKind::Ignored),
             ]
         });
-        match name.as_str() {
-            "authorization" => HeaderKind::Credential,
-            name if name.starts_with("sec-") || IS_STANDARD.contains(name) => HeaderKind::Ignored,
-            name => {
-                KINDS.iter().find(|(names, _)| names.is_match(name.as_bytes())).map_or(HeaderKind::Unknown, |it| it.1)
-            }
+        if name.as_str().starts_with("sec-") {
+            return HeaderKind::Ignored;
         }
+        let by_pattern = || KINDS.iter().find(|(names, _)| names.is_match(name.as_ref())).map(|(_, kind)| kind);
+        USUAL.get(name).or_else(by_pattern).copied().unwrap_or(HeaderKind::Unknown)
     }
 }
 

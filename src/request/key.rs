@@ -1,9 +1,7 @@
 //! The key, and the operation that it names for one caller.
 
-use std::sync::LazyLock;
-
 use percent_encoding::utf8_percent_encode;
-use regex::Regex;
+use uuid::{Uuid, fmt::Hyphenated};
 
 use super::{
     Caller, RequestView, Selector, placeholder::is_placeholder, selected::is_readable_by, selector::IDEMPOTENCY_KEY,
@@ -94,16 +92,15 @@ impl Key {
 
     /// A key from elsewhere than a header is chosen for its meaning, even if it looks random.
     pub fn is_guessable(&self, selectors: &[Selector]) -> bool {
-        static UUID: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new("(?i-u)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}").expect("the pattern is valid")
-        });
+        let has_uuid =
+            |part: &str| part.as_bytes().windows(Hyphenated::LENGTH).any(|it| Uuid::try_parse_ascii(it).is_ok());
         let is_random = |run: &str| {
             run.len() >= 20
                 && run.bytes().any(|it| it.is_ascii_digit())
                 && run.bytes().any(|it| it.is_ascii_alphabetic())
         };
         let holds_secret =
-            |part: &String| UUID.is_match(part) || part.split(|it: char| !it.is_ascii_alphanumeric()).any(is_random);
+            |part: &String| has_uuid(part) || part.split(|it: char| !it.is_ascii_alphanumeric()).any(is_random);
         !(is_from_headers(selectors) && self.0.iter().take(required(selectors).len()).any(holds_secret))
     }
 
