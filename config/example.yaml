@@ -12,7 +12,7 @@ listen: 127.0.0.1:8080
 # This listener serves health checks, metrics, the admin API and the console. Keep it off the public network.
 admin:
   listen: 127.0.0.1:9090
-  # token: ${ADMIN_TOKEN}       # if this is unset, a random token is generated and logged at startup
+  # token: ${ADMIN_TOKEN}       # if this is unset, a random token is kept in admin-token in the state directory
 
 log: {level: info, format: text}
 

@@ -12,7 +12,9 @@ FROM gcr.io/distroless/cc-debian12:nonroot
 COPY --from=build /oncegate /usr/local/bin/oncegate
 # By number, so that Kubernetes can tell that it is not root.
 USER 65532:65532
-# Where the default store puts its file. Mount a volume here if you use it.
+# Mount a volume here, so that a gateway that starts notices a store that has lost records. It can hold a SQLite store
+# too, as in `url: sqlite:/home/nonroot/oncegate.db`.
+ENV STATE_DIRECTORY=/home/nonroot
 WORKDIR /home/nonroot
 EXPOSE 8080 9090
 ENTRYPOINT ["/usr/local/bin/oncegate"]

@@ -435,7 +435,7 @@ webhooks:
 
 components:
   securitySchemes:
-    adminToken: {type: http, scheme: bearer, description: "`admin.token`, one in `admin.operators`, or else the one printed at start."}
+    adminToken: {type: http, scheme: bearer, description: "`admin.token`, one in `admin.operators`, or else the one in the state directory."}
 
   schemas:
     Id: {type: string, minLength: 32, maxLength: 32, description: In hex. It stays the same when a key runs again.}

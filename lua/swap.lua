@@ -1,18 +1,21 @@
 -- Replaces each record if it is still the version that its writer saw, or is gone.
 --
--- KEYS, for each: the record, then one for each step.
+-- KEYS, for each: the record, then one for each step. Last, if any write has one, the witness.
 -- ARGV, for each: the expected version, the bytes, the TTL in ms, the steps, then the steps' own arguments.
--- Last, the most bytes to return for one record.
+-- Then a string with a character for each write, which is w if it has the witness.
+-- Last, the witness's version, and the most bytes to return for one record.
 -- A step is one character:
 --   -  take the record out of an index
 --   +  put it into an index            (its score)
 --   e  store an event                  (its bytes, its TTL)
 --   q  put that event into an index    (its score)
--- Returns the time, then for each: 1 if written, the bytes that were there, 2 if they are too many, or {error}.
+-- Returns the time, then for each: 1 if written, 3 if written and its witness is there, the bytes that were there, 2 if
+-- they are too many, or {error}.
 
 local UNLIST, LIST, EVENT = string.byte('-+e', 1, 3)
 local ARGUMENTS = { [UNLIST] = 0, [EVENT] = 2 }
-local max_size = tonumber(ARGV[#ARGV])
+local witnessed, version, max_size = ARGV[#ARGV - 2], ARGV[#ARGV - 1], tonumber(ARGV[#ARGV])
+local has_witness = version ~= '' and redis.pcall('GETRANGE', KEYS[#KEYS], '1', '8') == version
 
 local function swap(key, argument, steps)
   local record, expected = KEYS[key], ARGV[argument]
@@ -44,10 +47,13 @@ end
 local replies = redis.call('TIME')
 local key, argument = 1, 1
 
-while key <= #KEYS do
+for write = 1, #witnessed do
   local steps = ARGV[argument + 3]
   local ok, reply = pcall(swap, key, argument, steps)
-  replies[#replies + 1] = ok and reply or { type(reply) == 'table' and reply.err or reply }
+  if has_witness and reply == 1 and witnessed:sub(write, write) == 'w' then
+    reply = 3
+  end
+  replies[write + 2] = ok and reply or { type(reply) == 'table' and reply.err or reply }
 
   key, argument = key + 1 + #steps, argument + 4
   for n = 1, #steps do

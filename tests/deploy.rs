@@ -2,10 +2,12 @@
 
 mod support;
 
-use std::collections::BTreeSet;
-use std::fs;
-use std::process::Command;
-use std::time::{Duration, SystemTime};
+use std::{
+    collections::BTreeSet,
+    fs,
+    process::Command,
+    time::{Duration, SystemTime},
+};
 
 use support::*;
 
@@ -85,6 +87,16 @@ fn every_settings_file_protects_a_backend_and_takes_its_admin_token_from_the_env
         assert_eq!([gate.post("k").outcome(), gate.post("k").outcome()], ["201", "201 replayed"], "{settings}");
         assert_eq!(rig.backend.count(), 1);
         assert_eq!(gate.admin("/v1/operations?state=unknown").status(), 200, "{settings}");
+    }
+}
+
+#[test]
+fn every_platform_gives_the_gateway_a_state_directory_that_it_can_write() {
+    let image = read("Dockerfile");
+    let dir = image.lines().find_map(|line| line.strip_prefix("ENV STATE_DIRECTORY=")).unwrap();
+    let mounts = [format!("- state:{dir}\n"), format!("mountPath: {dir}\n"), "\nStateDirectory=oncegate\n".into()];
+    for (Platform { manifest, .. }, mount) in PLATFORMS.iter().zip(mounts) {
+        assert!(read(manifest).contains(&mount), "{manifest}");
     }
 }
 

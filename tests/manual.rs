@@ -117,7 +117,14 @@ fn every_example_of_settings_is_valid() {
             // A variable with no fallback holds a secret. These do for any, and no two are the same.
             let variables = example.split("${").skip(1).filter_map(|rest| rest.split('}').next());
             let secrets = variables.filter(|name| !name.contains(":-")).map(|name| (name, secret_for(name)));
-            output(oncegate().env_clear().envs(secrets).args(["check", "--config"]).arg(&file));
+            output(
+                oncegate()
+                    .env_clear()
+                    .env("STATE_DIRECTORY", folder.path())
+                    .envs(secrets)
+                    .args(["check", "--config"])
+                    .arg(&file),
+            );
             checked += 1;
         }
     }

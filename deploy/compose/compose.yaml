@@ -11,6 +11,8 @@ x-gateway: &gateway
     ADMIN_TOKEN: ${ADMIN_TOKEN:?a long random token for the admin API}
   volumes:
     - ./oncegate.yaml:/etc/oncegate/oncegate.yaml:ro
+    # The state directory, which the gateways share.
+    - state:/home/nonroot
   extra_hosts:
     - host.docker.internal:host-gateway
   # Also makes Compose stop Redis only after the gateways have stored their last outcomes.
@@ -55,5 +57,6 @@ services:
     restart: unless-stopped
 
 volumes:
+  state:
   redis:
   prometheus:

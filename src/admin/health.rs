@@ -13,8 +13,8 @@ use super::{
     response::{self, AdminResponse},
 };
 use crate::{
+    config::{Mode, Route},
     gateway::Gateway,
-    ledger::Ledger,
     telemetry::{Throttle, metric},
 };
 
@@ -26,17 +26,22 @@ pub fn readiness(gateway: &Gateway) -> Result<AdminResponse, AdminError> {
 
 pub async fn store_readiness(gateway: &Gateway, check: &StoreCheck) -> Result<AdminResponse, AdminError> {
     readiness(gateway)?;
-    match check.passes(&gateway.ledger).await {
-        _ if gateway.ledger.losses.is_holding() => Err(AdminError::StoreLost),
+    match check.passes(gateway).await {
+        _ if is_held(gateway) => Err(AdminError::StoreLost),
         true => readiness(gateway),
         false => Err(AdminError::NotWritable),
     }
 }
 
+fn is_held(gateway: &Gateway) -> bool {
+    let is_exempt = |route: &Route| route.is_exempt_from_hold() || route.mode != Mode::Enforce;
+    gateway.ledger.losses.hold_in_force().covers(gateway.config().settings.routes.iter().all(is_exempt))
+}
+
 /// Keeps the gauge up to date while nobody asks. Never ends.
-pub async fn watch_store(ledger: &Ledger, check: &StoreCheck) {
+pub async fn watch_store(gateway: &Gateway, check: &StoreCheck) {
     loop {
-        check.passes(ledger).await;
+        check.passes(gateway).await;
         sleep(CHECK_STORE_EVERY).await;
     }
 }
@@ -62,14 +67,16 @@ impl StoreCheck {
         *self.writable.lock()
     }
 
-    async fn passes(&self, ledger: &Ledger) -> bool {
+    async fn passes(&self, gateway: &Gateway) -> bool {
+        let ledger = &gateway.ledger;
+        let room = gateway.config().settings.routes.iter().map(|route| *route.max_response).max().unwrap_or(0);
         self.share(async {
-            let failure = ledger.entries.check_writable().await.err();
+            let failure = ledger.entries.check_writable(room).await.err();
             *self.writable.lock() = Some(failure.is_none());
             if let Some(failure) = failure.as_ref().filter(|_| self.failure_log.is_due()) {
                 tracing::error!(cause = &*failure.cause, cure = failure.cure(), "a claim would not succeed");
             }
-            let passed = failure.is_none() && ledger.losses.check().await.is_ok() && !ledger.losses.is_holding();
+            let passed = failure.is_none() && ledger.losses.check().await.is_ok() && !is_held(gateway);
             gauge!(metric::STORE_UP).set(u8::from(passed));
             passed
         })

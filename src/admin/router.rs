@@ -57,7 +57,7 @@ impl Admin {
 
     /// Never ends.
     pub async fn watch(self: Arc<Self>) {
-        tokio::join!(self.sample_traffic(), health::watch_store(&self.gateway.ledger, &self.store_check));
+        tokio::join!(self.sample_traffic(), health::watch_store(&self.gateway, &self.store_check));
     }
 
     /// Samples traffic for the console, and keeps the exporter's memory bounded when nothing scrapes it.

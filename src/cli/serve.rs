@@ -33,7 +33,8 @@ pub struct Serve {
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
 
-    /// Where records are kept: sqlite:PATH, or a redis://, postgres:// or mysql:// URL [default: sqlite:oncegate.db]
+    /// Where records are kept: sqlite:PATH, or a redis://, postgres:// or mysql:// URL [default: oncegate.db in the
+    /// state directory]
     #[arg(long, value_name = "URL")]
     store: Option<String>,
 
@@ -62,6 +63,7 @@ impl Serve {
         let source = Source { file: self.config, overrides };
         let config = source.load()?;
 
+        server::StateDir::require(&config).map_err(Failure::flag)?;
         log::start(&config.settings.log).map_err(|error| format!("cannot start the log: {error}"))?;
         let served = block_on(server::serve(source, config)).inspect_err(|cause| tracing::error!(cause, "stopped"));
         log::flush();

@@ -18,7 +18,7 @@ pub struct AdminSettings {
     /// Where operators and probes connect.
     #[default(Address(([127, 0, 0, 1], 9090).into()))]
     pub listen: Address,
-    /// The bearer token of the operator `admin`. With neither this nor `operators`, a random one is printed at start.
+    /// The bearer token of the operator `admin`. With neither this nor `operators`, one is kept in the state directory.
     pub token: Option<Secret>,
     /// People and programs with tokens of their own, whose names are recorded with what they do.
     pub operators: Vec<OperatorSettings>,

@@ -3,13 +3,14 @@
 use std::{cell::RefCell, path::Path, sync::Arc};
 
 use super::{
-    CacheUrl, Cors, DatabaseUrl, Jwt, Router,
+    CacheUrl, Cors, DatabaseUrl, Jwt, Replicas, Router,
     admin::check_admin,
     error::{ConfigError, ConfigErrors},
-    file::{Environment, YamlNode},
+    file::{Environment, YamlNode, YamlValue},
     routes::check_routes,
     section::{Diagnostics, Section},
     settings::{Jwks, Limits, Settings, StoreSettings},
+    state_dir::{DefaultStore, choose_default_store, state_dir_in},
     stores::{MySqlTls, StoreUrl, check_encryption_keys},
     tls::{load_ca_file, load_server_tls},
     tracing::check_tracing,
@@ -21,6 +22,8 @@ pub struct Config {
     pub settings: Settings,
     pub router: Router,
     pub tls: Option<Arc<rustls::ServerConfig>>,
+    /// Where `store.url` is unset, what the state directory is to list.
+    pub default_stores: Option<Vec<DefaultStore>>,
     /// What is allowed, but probably not meant.
     pub warnings: Vec<ConfigError>,
 }
@@ -53,11 +56,15 @@ pub(super) fn check(
     for (name, upstream) in &mut settings.upstreams {
         check_upstream(upstream, &top.child("upstreams").child(name), folder);
     }
+    settings.state_dir = settings.state_dir.map(|own| folder.join(own)).or_else(|| state_dir_in(environment));
+    let url = tree.get("store").and_then(|store| store.get("url"));
+    let is_unset = url.is_none_or(|url| matches!(url.value, YamlValue::Null));
+    let default_stores = is_unset.then(|| choose_default_store(&mut settings, &top, folder));
     let router = check_routes(&mut settings, &top);
     let tls = settings.tls.as_mut().and_then(|files| load_server_tls(files, &top.child("tls"), folder));
 
     let (errors, warnings) = (diagnostics.errors.into_inner(), diagnostics.warnings.into_inner().into_vec());
-    if errors.is_empty() { Ok(Config { settings, router, tls, warnings }) } else { Err(errors) }
+    if errors.is_empty() { Ok(Config { settings, router, tls, default_stores, warnings }) } else { Err(errors) }
 }
 
 fn check_listeners(settings: &Settings, top: &Section) {
@@ -74,9 +81,6 @@ fn check_listeners(settings: &Settings, top: &Section) {
             top.warn("proxy_protocol", "lets whoever can connect claim any address; set `trusted_proxies`");
         }
         _ => {}
-    }
-    if settings.reuse_port && settings.admin.token.is_none() {
-        top.warn("reuse_port", "shares the admin port between processes with different tokens; set `admin.token`");
     }
 }
 
@@ -102,7 +106,11 @@ fn check_store(store: &mut StoreSettings, section: &Section, folder: &Path) {
 
     let section = &section.depending_on(&["url", "cache"]);
     let is_redis = matches!(store.url, StoreUrl::Redis(_));
-    section.require(store.replicas == 0 || is_redis, "replicas", "applies only to a Redis store");
+    section.require(
+        is_redis || matches!(store.replicas, Replicas::Auto | Replicas::Count(0)),
+        "replicas",
+        "applies only to a Redis store",
+    );
     let has_sentinels = matches!(&store.url, StoreUrl::Redis(url) if url.has_sentinels())
         || matches!(&store.cache, Some(CacheUrl::Redis(url)) if url.has_sentinels());
     section.require(store.sentinel.is_none() || has_sentinels, "sentinel", "applies only to a redis+sentinel:// URL");
@@ -120,7 +128,7 @@ fn check_store(store: &mut StoreSettings, section: &Section, folder: &Path) {
         StoreUrl::Postgres(url) if store.ca_file.is_some() && !cache_uses_tls && !url.tls.is_requested() => {
             return section.error("ca_file", "is set, so add ?sslmode=require to the URL");
         }
-        StoreUrl::MySql(url) if store.ca_file.is_some() && !cache_uses_tls && url.tls == MySqlTls::Disabled => {
+        StoreUrl::MySql(url) if store.ca_file.is_some() && !cache_uses_tls && !url.tls.is_required() => {
             return section.error("ca_file", "is set, so add ?ssl-mode=VERIFY_IDENTITY to the URL");
         }
         StoreUrl::MySql(url) if store.ca_file.is_none() && url.tls == MySqlTls::Required => {

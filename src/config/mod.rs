@@ -10,6 +10,7 @@ mod schema;
 mod section;
 mod settings;
 mod source;
+mod state_dir;
 mod stores;
 #[cfg(test)]
 mod tests;
@@ -34,7 +35,8 @@ pub use self::{
         AuthSettings, Cors, Events, Jwks, Jwt, Limits, Log, LogFormat, LogLevel, OnLoss, Settings, StoreSettings,
     },
     source::{Source, from_yaml},
-    stores::{CacheUrl, MySqlUrl, PostgresUrl, RedisUrl, StoreUrl, Topology},
+    state_dir::{DEFAULT_STORES, usual_state_dir},
+    stores::{CacheUrl, MySqlOptions, MySqlUrl, PostgresUrl, RedisUrl, Replicas, StoreUrl, Topology},
     tls::client_tls,
     tracing::TracingSettings,
     upstream::UpstreamSettings,

@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, js
 use serde_json::{Value, json};
 
 use super::{
-    Lookup, Settings,
+    Lookup, Replicas, Settings,
     routes::{ForwardKey, RetryOn, RouteMethod},
     values::{Address, ConfigDuration, Size, Statuses, Switch},
 };
@@ -31,6 +31,9 @@ pub fn schema() -> Value {
 
 /// Any setting may be left empty, any scalar may be `${NAME}` or a bare number, and a list of one needs no brackets.
 fn widen(schema: &mut Schema) {
+    if schema.get("default").is_some_and(|default| default.is_null() || default == "") {
+        schema.remove("default");
+    }
     let Some(declared) = schema.get("type") else { return };
     let declares = |name: &str| declared == name || declared.as_array().is_some_and(|all| all.contains(&name.into()));
     let wider = match () {
@@ -46,9 +49,6 @@ fn widen(schema: &mut Schema) {
     };
     schema.insert("type".into(), wider);
     schema.remove("format");
-    if schema.get("default").is_some_and(|default| default.is_null() || default == "") {
-        schema.remove("default");
-    }
 }
 
 /// So that the schema can show their defaults.
@@ -62,6 +62,7 @@ macro_rules! serialize_as_string {
     )+};
 }
 
+serialize_as_string!(Replicas);
 serialize_as_string!(ConfigDuration, Size, Address, Statuses, Selector, RouteMethod, RetryOn, ForwardKey, FirstSent);
 
 impl<T: JsonSchema> JsonSchema for Switch<T> {

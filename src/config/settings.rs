@@ -1,6 +1,6 @@
 //! The settings file, section by section. The doc comments here are the descriptions in `oncegate schema`.
 
-use std::{collections::BTreeMap, str::FromStr};
+use std::{collections::BTreeMap, path::PathBuf, str::FromStr};
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use schemars::JsonSchema;
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::{
-    CacheUrl, HttpUrl, Route, StoreUrl,
+    CacheUrl, HttpUrl, Replicas, Route, StoreUrl,
     admin::AdminSettings,
     network::Network,
     stores::EncryptionKey,
@@ -45,6 +45,8 @@ pub struct Settings {
     pub cors: Option<Cors>,
     /// Bounds on what clients can make the gateway hold.
     pub limits: Limits,
+    /// Where the gateway keeps its own files. Unset, it is `$STATE_DIRECTORY`, or else `oncegate` in `$XDG_STATE_HOME`.
+    pub state_dir: Option<PathBuf>,
     /// Where records are kept.
     pub store: StoreSettings,
     /// Sends a signed webhook when an operation becomes completed, failed or unknown.
@@ -147,9 +149,9 @@ pub struct PerCaller {
 #[derive(Clone, PartialEq, Deserialize, JsonSchema, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct StoreSettings {
-    /// `sqlite:PATH`, `redis://`, `redis+sentinel://`, `redis+cluster://`, `postgres://` or `mysql://`.
+    /// `sqlite:PATH`, `redis://`, `redis+sentinel://`, `redis+cluster://`, `postgres://` or `mysql://`. Unset, it is
+    /// `oncegate.db` in the state directory, for one backend on one machine.
     #[default(StoreUrl::Sqlite("oncegate.db".into()))]
-    #[schemars(extend("default" = "sqlite:oncegate.db"))]
     pub url: StoreUrl,
     /// What every Redis or Memcached key starts with.
     #[default("idempotency:")]
@@ -160,16 +162,17 @@ pub struct StoreSettings {
     /// A claim is renewed while its gateway lives, and lapses into `unknown` this long after it stops.
     #[default(ConfigDuration::secs(10))]
     pub lease: ConfigDuration,
-    /// Redis replicas that must hold a claim before it is forwarded.
-    pub replicas: u32,
+    /// Redis replicas that must hold a claim before it is forwarded. `auto` is one, where one answers.
+    pub replicas: Replicas,
     /// Redis, or `memcached://`, beside PostgreSQL or MySQL. It serves replays, and never decides a claim.
     pub cache: Option<CacheUrl>,
     /// Keys of 32 bytes, in base64. The first encrypts what is stored, and any of them decrypts it.
     pub encryption_keys: Vec<EncryptionKey>,
     /// Whether answers' bodies are stored compressed, with zstd.
     pub compress: bool,
-    /// `hold` refuses new operations after the store has lost records, until an operator accepts the loss.
-    pub on_loss: OnLoss,
+    /// `hold` refuses new operations after the store has lost records, until an operator accepts the loss. Unset,
+    /// it holds every route but those with `first_sent` or `on_store_error: forward`.
+    pub on_loss: Option<OnLoss>,
     /// A PEM file with the authority that signed the store's certificate, or with its self-signed certificate.
     pub ca_file: Option<File>,
     /// The sentinels' login, where it differs from the one in the URL.
@@ -185,10 +188,9 @@ pub struct SentinelLogin {
     pub password: Secret,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnLoss {
-    #[default]
     Continue,
     Hold,
 }

@@ -16,6 +16,7 @@ use super::{
     },
     routes::Route,
     settings::Settings,
+    state_dir::variable,
 };
 
 /// Where settings come from. It is kept, so that a reload reads them the same way.
@@ -30,7 +31,7 @@ impl Source {
     pub fn load(&self) -> Result<Config, ConfigErrors> {
         let text = self.file.as_deref().map_or(Ok(String::new()), read_text);
         let text = text.map_err(|error| with_last(ConfigErrors::new(self.file.as_deref()), error))?;
-        self.parse(&text, &|name| std::env::var(name).ok())
+        self.parse(&text, &variable)
     }
 
     pub fn parse(&self, text: &str, environment: Environment) -> Result<Config, ConfigErrors> {

@@ -2,7 +2,7 @@
 //!
 //! 1. `ClaimTerms::judge` says whether the stored record lets the request run.
 //! 2. The running record is written only if that stored record is still there.
-//! 3. The store is checked for a loss, which could have made the key look free.
+//! 3. A loss could have made the key look free. The write's witness shows that there was none, or else the store is checked.
 //! 4. The caller guard is taken, which the same request under other credentials would need too.
 //!
 //! A claim that fails the last two steps is withdrawn before anything is sent.
@@ -17,7 +17,7 @@ use super::{
     records::SeenRecord,
 };
 use crate::{
-    operation::{Availability, ClaimTerms, GuardName, Id, Outcome, Reason, Record, Token},
+    operation::{Availability, ClaimTerms, GuardName, Id, Outcome, Reason, Record},
     resilience::{Capacity, Refusal, boxed},
     store::{StoreError, StoreErrorKind, Write},
 };
@@ -25,6 +25,8 @@ use crate::{
 pub struct ClaimRequest {
     pub id: Id,
     pub terms: ClaimTerms,
+    /// The store must have room for a response of this size.
+    pub max_response: usize,
     /// The caller guards that it must also take.
     pub guards: Vec<GuardName>,
     /// `on_store_error: forward`.
@@ -70,7 +72,7 @@ impl Ledger {
         self.replays.share(leader, if let ClaimResult::Taken(found) = &result { Some(found) } else { None });
 
         match result {
-            ClaimResult::Won(claim) if claim.lacks_guard() || self.losses.must_check(request.id, &request.terms) => {
+            ClaimResult::Won(claim) if claim.lacks_guard() || !claim.is_vouched => {
                 boxed(|| self.confirm(&request, claim)).await
             }
             result => Ok(result),
@@ -88,11 +90,8 @@ impl Ledger {
         let mut guesses = self.may_guess_new(request);
         loop {
             match self.write_claim(request, guesses).await {
-                // Nothing was written, and the guess may have hidden a rival or a loss.
+                // Nothing was written, and the guess may have hidden a rival.
                 Err(LedgerError::Store(error)) if guesses && error.kind == StoreErrorKind::CompanionTaken => {}
-                Err(LedgerError::Store(error)) if guesses && error.kind == StoreErrorKind::MarkerMissing => {
-                    self.losses.check_for(request.id, &request.terms).await?;
-                }
                 // A guard that could not be read stops no replay, but then the gateway cannot say that nothing ran.
                 Ok(result @ ClaimResult::Denied(Denial::NoCapacity(..))) => return is_guarded.map(|_| result),
                 result => return result,
@@ -116,7 +115,7 @@ impl Ledger {
         let (holder, mut seen, mut pending) = (fresh_token(), Seen::guess(*id, None), None);
 
         let decide = |seen: &SeenRecord, now| {
-            let stored = seen.value().map(|record| &**record);
+            let (stored, witness) = (seen.value().map(|record| &**record), self.losses.witness(*id));
             let is_retry = stored.is_some_and(|record| record.is_retried_by(intent));
             let denied = |denial| Some(ClaimResult::Denied(denial));
             pending = None;
@@ -129,13 +128,14 @@ impl Ledger {
                     Some(record) => (None, denied(Denial::NoCapacity(why, record.clone()))),
                     None => {
                         let refused = Record::refused(intent.clone(), why.into(), *policy, now);
-                        let (record, write) = self.first_write(seen, holder, refused);
-                        (Some((record.clone(), write)), denied(Denial::NoCapacity(why, record)))
+                        let (record, write) = self.records.replacement(seen, holder, refused);
+                        (Some((record.clone(), Write { witness, ..write })), denied(Denial::NoCapacity(why, record)))
                     }
                 },
                 (Availability::Free, Ok(())) => {
                     let running = Record::claim(stored, intent.clone(), holder, *policy, self.lease, now);
-                    let (record, mut write) = self.first_write(seen, holder, running);
+                    let (record, mut write) = self.records.replacement(seen, holder, running);
+                    (write.witness, write.room) = (witness, Some(request.max_response));
                     let claim = pending.insert(Claim::new(self, request, seen.stored.clone(), holder, record.clone()));
                     if seen.read_at.is_none() && seen.stored.is_none() && self.entries.store.takes_companions() {
                         write.companion = claim.guard_entry().map(Box::new);
@@ -155,19 +155,51 @@ impl Ledger {
             self.records.change(&mut seen, decide).await
         };
         match (written.await, pending) {
+            (Ok(Some(refusal)), _)
+                if !seen.is_vouched && seen.stored.as_ref().is_some_and(|it| it.version == holder) =>
+            {
+                boxed(|| self.confirm_refusal(request, seen, refusal)).await
+            }
             (Ok(Some(result)), _) => Ok(result),
-            (Ok(None), Some(claim)) => Ok(ClaimResult::Won(claim.acknowledged(request.made_at))),
+            (Ok(None), Some(mut claim)) => {
+                claim.is_vouched = seen.is_vouched;
+                Ok(ClaimResult::Won(claim.acknowledged(request.made_at)))
+            }
             (Ok(None), None) => unreachable!("a decision with no result is a claim"),
             (Err(LedgerError::Store(error)), pending) => boxed(|| self.store_failed(request, pending, error)).await,
             (Err(damaged), _) => Err(damaged),
         }
     }
 
-    /// A write that rests on a guess also looks for the heartbeat that an emptied store would lack.
-    fn first_write(&self, seen: &SeenRecord, version: Token, record: Record) -> (Arc<Record>, Write) {
-        let (record, write) = self.records.replacement(seen, version, record);
-        let is_guess = seen.stored.is_none() && seen.read_at.is_none();
-        (record, Write { marker: self.losses.marker_beside(seen.id).filter(|_| is_guess), ..write })
+    /// The record that was just written says that nothing ran, which a loss would make untrue.
+    async fn confirm_refusal(
+        &self,
+        request: &ClaimRequest,
+        mut written: SeenRecord,
+        refusal: ClaimResult,
+    ) -> Result<ClaimResult, LedgerError> {
+        let Some(denied) = self.check_for_loss(request, None).await.transpose() else { return Ok(refusal) };
+        let mine = written.stored.as_ref().map(|stored| stored.version);
+        let withdraw = |seen: &SeenRecord, _| {
+            let refused = seen.stored.as_ref().filter(|it| Some(it.version) == mine).map(|it| Record::clone(&it.value));
+            (refused.map(|record| self.records.replacement(seen, fresh_token(), record.withdrawn())), ())
+        };
+        _ = self.records.change(&mut written, withdraw).await;
+        denied.map(ClaimResult::Denied)
+    }
+
+    /// For a write over `replaced` that the store did not vouch for.
+    async fn check_for_loss(
+        &self,
+        request: &ClaimRequest,
+        replaced: Option<&Record>,
+    ) -> Result<Option<Denial>, LedgerError> {
+        let checked = self.losses.check_for(request.id, &request.terms).await;
+        match self.judge(request, replaced) {
+            Availability::Held => Ok(Some(Denial::StoreLost)),
+            Availability::TooOld => Ok(Some(Denial::KeyTooOld)),
+            _ => checked.map(|()| None),
+        }
     }
 
     /// `pending` is the claim that was being written, if any was.
@@ -177,7 +209,7 @@ impl Ledger {
         pending: Option<Claim>,
         error: StoreError,
     ) -> Result<ClaimResult, LedgerError> {
-        // A store that is busy or lacks the marker has answered, so it is not down.
+        // A store that is busy has answered, so it is not down.
         let forwards = request.runs_without_store && !request.is_limited && error.kind == StoreErrorKind::Unavailable;
         let availability = self.judge(request, None);
         if forwards && availability == Availability::Free {
@@ -202,15 +234,13 @@ impl Ledger {
 
     /// The last two steps.
     async fn confirm(&self, request: &ClaimRequest, mut claim: Claim) -> Result<ClaimResult, LedgerError> {
-        let mut checked = Ok(());
-        if self.losses.must_check(request.id, &request.terms) {
-            checked = self.losses.check_for(request.id, &request.terms).await;
-        }
-        let denied = match (self.judge(request, claim.attempt.replaced.as_deref()), checked) {
-            (Availability::Held, _) => Ok(Denial::StoreLost),
-            (Availability::TooOld, _) => Ok(Denial::KeyTooOld),
-            (_, Err(error)) => Err(error),
-            (_, Ok(())) => match claim.take_guards().await {
+        let checked = match claim.is_vouched {
+            true => Ok(None),
+            false => self.check_for_loss(request, claim.attempt.replaced.as_deref()).await,
+        };
+        let denied = match checked.transpose() {
+            Some(denied) => denied,
+            None => match claim.take_guards().await {
                 Ok(true) => return Ok(ClaimResult::Won(claim)),
                 Ok(false) => Ok(Denial::OtherCredentials),
                 Err(LedgerError::Store(_)) if request.runs_without_store => {

@@ -57,6 +57,8 @@ pub struct Seen<V> {
     pub read_at: Option<Timestamp>,
     /// When the call that read or wrote it began.
     pub asked_at: Option<Instant>,
+    /// It was just written, and that write's witness was there.
+    pub is_vouched: bool,
 }
 
 /// The value to store and the write that stores it, if any, and what to tell the caller.
@@ -64,7 +66,7 @@ pub type Decision<V, T> = Result<(Option<(V, Write)>, T), LedgerError>;
 
 impl<V> Seen<V> {
     pub fn guess(id: Id, stored: Option<Versioned<V>>) -> Seen<V> {
-        Seen { id, stored, read_at: None, asked_at: None }
+        Seen { id, stored, read_at: None, asked_at: None, is_vouched: false }
     }
 
     pub fn value(&self) -> Option<&V> {
@@ -88,7 +90,8 @@ impl Entries {
     pub(super) async fn get<V: Decode>(&self, id: Id) -> Result<Seen<V>, LedgerError> {
         let asked_at = Some(Instant::now());
         let Timed { now, value } = self.store.get(id).await?;
-        Ok(Seen { id, stored: value.map(|bytes| self.decode(id, &bytes)).transpose()?, read_at: Some(now), asked_at })
+        let stored = value.map(|bytes| self.decode(id, &bytes)).transpose()?;
+        Ok(Seen { read_at: Some(now), asked_at, ..Seen::guess(id, stored) })
     }
 
     /// Shows `decide` what is `seen`, and writes what it decides if that is still so. Otherwise it is shown what was
@@ -104,12 +107,13 @@ impl Entries {
             let (id, version, asked_at) = (seen.id, version_in(&write.entry.bytes), Some(Instant::now()));
             let expected = seen.stored.as_ref().map(|stored| stored.version);
             match self.store.write(Write { expected, ..write }).await? {
-                Timed { value: Swap::Written, .. } => {
-                    *seen = Seen { id, stored: Some(Versioned { version, value }), read_at: None, asked_at };
-                    return Ok(told);
-                }
                 Timed { value: Swap::Found(bytes), now } => {
-                    *seen = Seen { id, stored: Some(self.decode(id, &bytes)?), read_at: Some(now), asked_at };
+                    *seen = Seen { read_at: Some(now), asked_at, ..Seen::guess(id, Some(self.decode(id, &bytes)?)) };
+                }
+                Timed { value: written, .. } => {
+                    let (stored, is_vouched) = (Some(Versioned { version, value }), written == Swap::Vouched);
+                    *seen = Seen { id, stored, read_at: None, asked_at, is_vouched };
+                    return Ok(told);
                 }
             }
         }

@@ -44,9 +44,9 @@ impl Entries {
         self.store.upkeep(|store| store.warnings()).await
     }
 
-    /// Whether a claim would succeed, in every part of the store.
-    pub async fn check_writable(&self) -> Result<(), StoreError> {
-        let try_all = async || join_all((0..self.store.parts()).map(|part| self.try_writing(part))).await;
+    /// Whether a claim whose outcome takes `room` would succeed, in every part of the store.
+    pub async fn check_writable(&self, room: usize) -> Result<(), StoreError> {
+        let try_all = async || join_all((0..self.store.parts()).map(|part| self.try_writing(part, room))).await;
         let mut trials = try_all().await;
         // Redis may turn out to be a cluster when it is first reached.
         if trials.len() != usize::from(self.store.parts()) {
@@ -63,7 +63,7 @@ impl Entries {
 
     /// It makes both of an operation's writes, since a server may forbid a command that only one of them uses. The record
     /// is a withdrawn one, so that a listing that meets it among the leases passes over it.
-    async fn try_writing(&self, part: u8) -> Result<(), StoreError> {
+    async fn try_writing(&self, part: u8, room: usize) -> Result<(), StoreError> {
         let (id, now, version, timeout) = (fresh_id(part), self.now(), fresh_token(), self.store.timeout);
         let intent =
             Intent { fingerprint: [0; 32], credentials: Credentials::default(), summary: RequestSummary::default() };
@@ -72,7 +72,8 @@ impl Entries {
         let entry = |version, ttl| Entry::unlisted(id, self.codec.get().encode(id, version, &record), ttl);
         // If the second write fails, the record expires before its lease does, and is then forgotten.
         let listing = IndexTimes::default().with(Index::Leases, now + timeout * 3);
-        self.store.write(Write::insert(Entry { listing, ..entry(version, timeout) })).await?;
+        let claim = Write::insert(Entry { listing, ..entry(version, timeout) });
+        self.store.write(Write { room: Some(room), ..claim }).await?;
         let outcome = entry(fresh_token(), Duration::ZERO);
         self.store.write(Write { expected: Some(version), old_indexes: listing, ..Write::insert(outcome) }).await?;
         Ok(())

@@ -6,7 +6,7 @@ use crate::operation::Token;
 #[derive(Clone, Copy, Debug, PartialEq, strum::FromRepr)]
 #[repr(u8)]
 pub enum EntryKind {
-    /// A heartbeat, or a blank. It means something only to the gateway that wrote it.
+    /// A heartbeat, or a blank. It means something only to the gateway that wrote it, and to the next on its machine.
     Scratch = 0,
     /// `operation/codec` writes this byte itself.
     Record = 2,

@@ -29,6 +29,8 @@ pub struct Claim {
     pub(super) guards: Vec<Guard>,
     /// Whether its first guard is written in the same step as its record.
     pub(super) sends_guard: bool,
+    /// Whether the write that took it showed that the store has lost nothing.
+    pub(super) is_vouched: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -80,6 +82,7 @@ impl Claim {
             lease: Lease::NeverAcknowledged,
             guards: guards.iter().map(guard).collect(),
             sends_guard: false,
+            is_vouched: false,
         }
     }
 

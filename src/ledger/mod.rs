@@ -32,7 +32,7 @@ use std::{sync::Arc, time::Duration};
 use tokio_util::task::TaskTracker;
 
 #[cfg(test)]
-pub use self::losses::{LOSS_ID, decode as decode_loss};
+pub use self::losses::{LOSS_ID, MAX_REFRESH_AGE, decode as decode_loss};
 pub use self::{
     claim::{ClaimRequest, ClaimResult, Denial},
     copy::{CopiedEntry, Copier, CopyError},
@@ -41,7 +41,7 @@ pub use self::{
     health::StoreCounts,
     kind::EntryKind,
     lease::Claim,
-    losses::BEAT_INTERVAL,
+    losses::{BEAT_INTERVAL, Beat},
     replay_counts::ReplayCount,
     replays::ReplayError,
     search::{SearchCursor, SearchPage},

@@ -31,7 +31,7 @@ pub struct TimedStore {
     /// Apart, so that replays cannot keep outcomes from being written.
     large_writes: Semaphore,
     large_reads: Semaphore,
-    name: String,
+    pub name: String,
     writes: Histogram,
     reads: Histogram,
     upkeep: Histogram,
@@ -66,11 +66,17 @@ impl TimedStore {
         self.store.max_large_calls()
     }
 
+    pub fn can_fail_over(&self) -> bool {
+        self.store.can_fail_over()
+    }
+
     pub fn takes_companions(&self) -> bool {
         self.store.takes_companions()
     }
 
     pub async fn write(&self, write: Write) -> Result<Timed<Swap>, StoreError> {
+        // A store that refuses claims still takes other writes.
+        let is_claim = write.room.is_some();
         let swap = if write.entry.is_large() {
             self.write_large(write, &self.large_writes).await?
         } else {
@@ -84,7 +90,8 @@ impl TimedStore {
                 reply => reply?,
             }
         };
-        if swap.value == Swap::Written
+        if swap.value.is_written()
+            && is_claim
             && self.reported_failing.load(Relaxed)
             && self.reported_failing.swap(false, Relaxed)
         {

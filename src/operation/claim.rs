@@ -30,6 +30,8 @@ pub struct ClaimTerms {
     pub first_sent: Option<Timestamp>,
     /// `on_unknown: retry`.
     pub reruns_unknown: bool,
+    /// Its route has `first_sent` or `on_store_error: forward`, so only `on_loss: hold` holds it.
+    pub is_exempt: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,7 +64,7 @@ impl ClaimTerms {
         };
         match () {
             _ if !may_run => Availability::Taken,
-            _ if loss.is_some_and(Loss::is_holding) => Availability::Held,
+            _ if loss.is_some_and(|loss| loss.hold_in_force().covers(self.is_exempt)) => Availability::Held,
             _ if self.first_sent.is_some_and(may_be_gone) => Availability::TooOld,
             _ => Availability::Free,
         }

@@ -17,9 +17,18 @@ pub struct Loss {
     pub noticed_at: Timestamp,
     /// The process that recorded it, which is the one that counts it.
     pub recorder: Token,
-    /// A gateway with `on_loss: hold` lived through it.
-    pub holds: bool,
+    /// The widest hold that a gateway which lived through it wants.
+    pub hold: Hold,
     pub acceptance: Option<Acceptance>,
+}
+
+/// Which routes start no attempt until a loss is accepted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Hold {
+    None,
+    /// All but those with `first_sent` or `on_store_error: forward`.
+    UnlessExempt,
+    All,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,7 +44,7 @@ pub struct LossReport {
     pub last_whole_at: Timestamp,
     pub noticed_at: Timestamp,
     pub reporter: Token,
-    pub wants_hold: bool,
+    pub wanted_hold: Hold,
 }
 
 #[derive(Serialize)]
@@ -46,19 +55,26 @@ pub struct LossView {
     note: Option<String>,
 }
 
+impl Hold {
+    pub fn covers(self, is_exempt: bool) -> bool {
+        self >= if is_exempt { Hold::All } else { Hold::UnlessExempt }
+    }
+}
+
 impl Loss {
     /// The latest loss, once `report` is known. A loss that was noticed after the reporter last saw the store whole is
     /// the same one, so a late report neither moves it nor undoes its acceptance.
     pub fn reported(last: Option<&Loss>, report: LossReport) -> Loss {
         match last {
-            Some(same) if same.noticed_at >= report.last_whole_at => {
-                Loss { holds: same.holds || report.wants_hold && same.acceptance.is_none(), ..same.clone() }
-            }
+            Some(same) if same.noticed_at >= report.last_whole_at => match same.acceptance {
+                Some(_) => same.clone(),
+                None => Loss { hold: same.hold.max(report.wanted_hold), ..same.clone() },
+            },
             _ => Loss {
                 // The store may be back on a machine whose clock is behind.
                 noticed_at: report.noticed_at.max(report.last_whole_at),
                 recorder: report.reporter,
-                holds: report.wants_hold || last.is_some_and(Loss::is_holding),
+                hold: report.wanted_hold.max(last.map_or(Hold::None, Loss::hold_in_force)),
                 acceptance: None,
             },
         }
@@ -73,12 +89,16 @@ impl Loss {
 
     /// A rollback can bring back an older entry, so whoever knows better writes it again.
     pub fn supersedes(&self, other: Option<&Loss>) -> bool {
-        let rank = |loss: &Loss| (loss.noticed_at, loss.acceptance.is_some(), loss.holds);
+        let rank = |loss: &Loss| (loss.noticed_at, loss.acceptance.is_some(), loss.hold);
         Some(rank(self)) > other.map(rank)
     }
 
+    pub fn hold_in_force(&self) -> Hold {
+        if self.acceptance.is_some() { Hold::None } else { self.hold }
+    }
+
     pub fn is_holding(&self) -> bool {
-        self.holds && self.acceptance.is_none()
+        self.hold_in_force() != Hold::None
     }
 
     /// Whether `record` says that nothing took effect, although a later attempt may have been lost. That invites a retry,

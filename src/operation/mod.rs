@@ -40,4 +40,5 @@ pub use self::{
     claim::{Availability, ClaimTerms},
     finding::{Finding, Question},
     guard::{GuardName, Holders},
+    loss::Hold,
 };

@@ -49,6 +49,9 @@ impl Server {
             return Err(format!("the store did not take every outcome; operations that may become unknown: {count}"));
         }
         _ = timeout(*active.settings.store.timeout, self.gateway.ledger.replay_counts.write()).await;
+        if let Some(file) = &self.beat_file {
+            file.close().await;
+        }
         tracing::info!("stopped");
         Ok(())
     }

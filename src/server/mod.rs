@@ -3,6 +3,7 @@
 mod activity;
 mod admin_token;
 mod backlog;
+mod beat_file;
 mod connection;
 mod descriptors;
 mod drain;
@@ -15,7 +16,8 @@ mod reload;
 mod reload_result;
 mod runtime;
 mod signals;
+mod state_dir;
 mod traces;
 mod watched;
 
-pub use self::{process::Server, runtime::block_on, signals::serve};
+pub use self::{admin_token::TOKEN_FILE, process::Server, runtime::block_on, signals::serve, state_dir::StateDir};

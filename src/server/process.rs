@@ -5,14 +5,16 @@ use std::{net::SocketAddr, sync::Arc};
 use tokio::sync::watch;
 
 use super::{
+    StateDir,
     admin_token::admin_token,
+    beat_file::BeatFile,
     connection::Handler,
     descriptors,
     listener::{self, Listener},
 };
 use crate::{
     admin::Admin,
-    config::{Config, Settings, StoreUrl},
+    config::{Config, Settings},
     gateway::Gateway,
     ledger::Ledger,
     recovery, store,
@@ -28,6 +30,7 @@ pub struct Server {
     pub(super) admin: Arc<Admin>,
     pub(super) clients: Listener,
     pub(super) operators: Listener,
+    pub(super) beat_file: Option<Arc<BeatFile>>,
 }
 
 impl Server {
@@ -42,6 +45,7 @@ impl Server {
         let token = admin_token(settings)?;
 
         let ledger = Ledger::new(store::open(&settings.store), store::open_cache(&settings.store), &settings.store);
+        let beat_file = open_state(&config, &ledger)?;
         let gateway = Gateway::new(config, ledger, Arc::new(Tcp::new(descriptors.for_backends)));
         let (counts, latest_counts) = watch::channel(None);
         let admin = Admin::new(gateway.clone(), metrics, latest_counts, token);
@@ -56,6 +60,7 @@ impl Server {
             ),
             gateway,
             admin,
+            beat_file,
         })
     }
 
@@ -73,12 +78,6 @@ impl Server {
             store = store.url.to_string(),
             "serving"
         );
-        if may_be_unshared(&store.url, self.address()) {
-            tracing::warn!(
-                "records are in the default SQLite file, which gateways on other machines would not share, so a retry \
-                 that reached one of them would run again; set store.url"
-            );
-        }
     }
 }
 
@@ -88,19 +87,20 @@ pub(super) fn log_warnings(config: &Config) {
     }
 }
 
-fn may_be_unshared(store: &StoreUrl, listen: SocketAddr) -> bool {
-    matches!(store, StoreUrl::Sqlite(path) if path.ends_with("oncegate.db")) && !listen.ip().is_loopback()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_default_store_beyond_loopback_is_warned_of() {
-        let warns = |store: &str, listen: &str| may_be_unshared(&store.parse().unwrap(), listen.parse().unwrap());
-        assert!(warns("sqlite:/etc/oncegate/oncegate.db", "0.0.0.0:80"));
-        assert!(!warns("sqlite:oncegate.db", "[::1]:80"));
-        assert!(!warns("sqlite:chosen.db", "0.0.0.0:80") && !warns("redis://store", "0.0.0.0:80"));
-    }
+/// `None` for a gateway that runs without a state directory.
+fn open_state(config: &Config, ledger: &Arc<Ledger>) -> Result<Option<Arc<BeatFile>>, String> {
+    let dir = match StateDir::open(&config.settings) {
+        Ok(dir) => dir,
+        Err(cause) => {
+            tracing::warn!(
+                cause,
+                "there is no state directory, so a loss of records while no gateway runs will go unnoticed; set state_dir"
+            );
+            return Ok(None);
+        }
+    };
+    dir.list_default_stores(config)?;
+    let file = BeatFile::open(dir, &config.settings.store, ledger.clone());
+    tokio::spawn(or_exit("state directory", file.clone().keep_saving()));
+    Ok(Some(file))
 }

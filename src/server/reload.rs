@@ -53,6 +53,7 @@ fn keep_what_needs_a_restart(new: &mut Settings, old: &Settings) -> Vec<&'static
         keep("log.format", &mut new.log.format, &old.log.format),
         keep("tracing", &mut new.tracing, &old.tracing),
         keep("limits.max_connections", &mut new.limits.max_connections, &old.limits.max_connections),
+        keep("state_dir", &mut new.state_dir, &old.state_dir),
         keep("store.url", &mut new.store.url, &old.store.url),
         keep("store.prefix", &mut new.store.prefix, &old.store.prefix),
         keep("store.timeout", &mut new.store.timeout, &old.store.timeout),

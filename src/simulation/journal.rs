@@ -45,6 +45,10 @@ pub enum Fact {
         /// The serial number of the gateway's process.
         process: usize,
     },
+    /// A process has started with beats that were saved before any loss.
+    Inherited {
+        process: usize,
+    },
     /// At the backend. The gateway's own retries are the same order again.
     Arrived(Order),
     /// The backend acted, and will call it `receipt` if it answers.

@@ -36,6 +36,9 @@ pub async fn strike(fleet: &Fleet, kind: LossKind) {
 
 /// Once all is calm, the loss is accepted. Old keys are tried again, and a new one must run.
 pub async fn accept_and_go_on(fleet: &Fleet) {
+    // A gateway that is down may be the only one that can notice the loss, by what it inherits.
+    sleep(SECOND).await;
+    (0..fleet.world.scenario.gateways).for_each(|number| drop(fleet.node(number)));
     // Long enough for any pause to end, and then for the allowance for clients' clocks to pass.
     sleep(SECOND * 11).await;
     let Node { process, gateway } = fleet.any();

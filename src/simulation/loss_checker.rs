@@ -1,21 +1,32 @@
 //! What is promised about a store that forgets, as rules about a journal.
 //!
-//! A request is *informed* if its gateway is a witness of the loss, or if it was made once the loss was recorded. Nothing
-//! is promised about any other.
+//! A request is *informed* if its gateway is a witness of the loss, or if it was made once the loss had been recorded for
+//! two seconds. A gateway that inherits beats from before the store was emptied is a witness too. Nothing is promised
+//! about any other request.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use super::{
     checker::{Checked, require},
     journal::{Fact, Journal, Order, Reply},
-    scenario::{Scenario, Waiver},
+    scenario::{LossKind, Scenario, Waiver},
 };
-use crate::operation::{Event, Phase, Timestamp};
+use crate::{
+    ledger::MAX_REFRESH_AGE,
+    operation::{Event, Phase, Timestamp},
+};
 
 #[derive(Default)]
 struct LossStory<'a> {
     witnesses: Option<&'a [usize]>,
+    is_emptied: bool,
+    heirs: BTreeSet<usize>,
     noticed_at: Option<Timestamp>,
+    /// Since the start of the run.
+    recorded_at: Option<Duration>,
     is_accepted: bool,
     is_announced: bool,
     /// By the request's number.
@@ -39,28 +50,33 @@ pub fn check(journal: &Journal) -> Result<(), String> {
         if matches!(fact, Fact::Arrived(order) if unprotected.contains(&order.request)) {
             continue;
         }
-        story.learn(&journal.scenario, fact).map_err(|breach| format!("{breach}: {fact:?} at {at:?}"))?;
+        story.learn(&journal.scenario, *at, fact).map_err(|breach| format!("{breach}: {fact:?} at {at:?}"))?;
     }
     let is_owed = journal.scenario.announces && story.noticed_at.is_some();
     require(story.is_announced == is_owed, "a recorded loss was not announced").map_err(String::from)
 }
 
 impl<'a> LossStory<'a> {
-    fn learn(&mut self, scenario: &Scenario, fact: &'a Fact) -> Checked {
+    fn learn(&mut self, scenario: &Scenario, at: Duration, fact: &'a Fact) -> Checked {
         match fact {
-            Fact::Lost { witnesses, .. } => self.witnesses = Some(witnesses),
+            Fact::Lost { witnesses, kind } => {
+                (self.witnesses, self.is_emptied) = (Some(&witnesses[..]), matches!(kind, LossKind::Emptied));
+            }
+            Fact::Inherited { process } => _ = self.heirs.insert(*process),
             Fact::LossRecorded { noticed_at, is_accepted } => {
                 require(self.witnesses.is_some(), "a false alarm")?;
                 require(self.noticed_at.get_or_insert(*noticed_at) == noticed_at, "one loss was recorded twice")?;
                 require(*is_accepted || !self.is_accepted, "an acceptance was undone")?;
                 self.is_accepted = *is_accepted;
+                self.recorded_at.get_or_insert(at);
             }
             Fact::LossAnnounced => {
                 require(!self.is_announced, "one loss was announced twice")?;
                 self.is_announced = true;
             }
             Fact::Asked { order, process } => {
-                let (is_after_loss, is_after_record) = (self.witnesses.is_some(), self.noticed_at.is_some());
+                let is_after_loss = self.witnesses.is_some();
+                let is_after_record = self.recorded_at.is_some_and(|recorded_at| at > recorded_at + MAX_REFRESH_AGE);
                 self.requests.insert(order.request, RequestFacts { process: *process, is_after_loss, is_after_record });
             }
             Fact::Arrived(order) => self.arrived(scenario, *order)?,
@@ -85,8 +101,9 @@ impl<'a> LossStory<'a> {
 
     fn arrived(&mut self, scenario: &Scenario, order: Order) -> Checked {
         let request = &self.requests[&order.request];
+        let is_heir = self.is_emptied && self.heirs.contains(&request.process);
         match self.witnesses {
-            Some(witnesses) if request.is_after_record || witnesses.contains(&request.process) => {
+            Some(witnesses) if request.is_after_record || is_heir || witnesses.contains(&request.process) => {
                 require(!scenario.holds || !request.is_after_loss || self.is_accepted, "sent during a hold")?;
                 let is_promised = scenario.reads_first_sent && !self.forfeited.contains(&order.key);
                 let may_have_run = self.unexplained.iter().any(|earlier| earlier.key == order.key);

@@ -66,9 +66,35 @@ impl Node {
         let (config, store) = (world.scenario.config(), Faulty::store(&process));
         let ledger = Ledger::new(store, world.scenario.caches.then(|| Faulty::cache(&process)), &config.settings.store);
         let node = Node { gateway: Gateway::new(config, ledger, Arc::new(Network(process.clone()))), process };
+        if let Some(dir) = number.checked_rem(world.scenario.state_dirs) {
+            node.inherit(dir);
+            tokio::spawn(node.clone().keep_saving(dir));
+        }
         tokio::spawn(node.clone().live());
         tokio::spawn(node.clone().become_ready());
         node
+    }
+
+    fn inherit(&self, dir: usize) {
+        let Some((beats, is_after_loss)) = self.process.world.state_dirs.lock().get(&dir).cloned() else { return };
+        self.gateway.ledger.losses.inherit(beats);
+        if !is_after_loss {
+            self.process.world.note(Fact::Inherited { process: self.process.serial });
+        }
+    }
+
+    /// Saving takes a while, in which the process may beat again, or crash.
+    async fn keep_saving(self, dir: usize) {
+        let (world, losses) = (&self.process.world, &self.gateway.ledger.losses);
+        let saving = async {
+            loop {
+                losses.next_beat().await;
+                let saved = (losses.beats(), world.has_lost());
+                sleep(up_to(Duration::from_secs(1))).await;
+                world.state_dirs.lock().extend((!saved.0.is_empty()).then_some((dir, saved)));
+            }
+        };
+        self.process.run::<()>(saving).await;
     }
 
     async fn become_ready(self) {

@@ -35,11 +35,13 @@ pub struct Scenario {
     pub waiver: Option<Waiver>,
     /// What befalls the store, once.
     pub loss: Option<LossKind>,
-    /// `on_loss: hold`.
+    /// The settings hold the route after a loss: with `on_loss: hold`, or by default.
     pub holds: bool,
     pub reads_first_sent: bool,
-    /// The store looks for a claim's marker, as Redis does.
-    pub checks_marker: bool,
+    /// How many state directories the gateways have between them.
+    pub state_dirs: usize,
+    /// As all stores but SQLite can.
+    pub can_fail_over: bool,
     /// The store can write a claim and its guard in one step, as Redis does outside a cluster.
     pub takes_companions: bool,
     /// The chance of a fault at each opportunity.
@@ -80,7 +82,7 @@ impl Scenario {
         let (grace, reconciles, announces) = (one_of([0, 2, 4]), one_of([true, false]), one_of([true, false, false]));
         let hides_errors = fastrand::bool();
         let loss = (fastrand::u8(..4) == 0).then(|| one_of([LossKind::Emptied, LossKind::RolledBack]));
-        let [holds, reads_first_sent] = [(); 2].map(|()| fastrand::u8(..4) < if loss.is_some() { 2 } else { 1 });
+        let reads_first_sent = fastrand::u8(..4) < if loss.is_some() { 2 } else { 1 };
         let waivers = [Waiver::Observe, Waiver::Forward, Waiver::Forward, Waiver::RetryUnknown, Waiver::RetryUnknown];
         let (seals, waiver) = (fastrand::u8(..4) == 0, (fastrand::u8(..4) == 0).then(|| one_of(waivers)));
         let upstream = one_of(["", "", "max_in_flight: 1", "breaker: {failures: 1, open_for: 1s}", NO_BUDGET]);
@@ -96,9 +98,13 @@ impl Scenario {
             format!("reconcile: {}", if reconciles { RECONCILE } else { "false" }),
             waiver.map_or("", <&str>::from).into(),
         ];
-        let (on_loss, sealing) = (if holds { "hold" } else { "continue" }, if seals { SEALING } else { "" });
+        let is_exempt = reads_first_sent || waiver == Some(Waiver::Forward);
+        let (on_loss, holds) =
+            one_of([("hold", true), ("continue", false), ("null", !is_exempt), ("null", !is_exempt)]);
+        let sealing = if seals { SEALING } else { "" };
         let settings = [
-            format!("store: {{timeout: 200ms, lease: 1s, on_loss: {on_loss}, {sealing}}}").as_str(),
+            format!("store: {{url: 'sqlite:unused', timeout: 200ms, lease: 1s, on_loss: {on_loss}, {sealing}}}")
+                .as_str(),
             &format!("upstreams: {{default: {{url: 'http://backend', {upstream}}}}}"),
             &format!("defaults: {{{}}}", route.join(", ")),
             if announces { "events: {url: 'http://backend/events', secret: whsec_c2VjcmV0, audit: true}" } else { "" },
@@ -123,7 +129,8 @@ impl Scenario {
             loss,
             holds,
             reads_first_sent,
-            checks_marker: fastrand::bool(),
+            state_dirs: one_of([0, 1, 3]),
+            can_fail_over: one_of([true, true, false]),
             takes_companions: fastrand::bool(),
             store_faults: one_of([0.0, 0.05, 0.3]),
             process_faults: one_of([0.0, 0.1, 0.4]),

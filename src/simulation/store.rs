@@ -1,11 +1,7 @@
 //! The store as one gateway reaches it. It keeps what it acknowledged, but for what `loss` does to it. Anything else
 //! can go wrong.
 
-use std::{
-    future::{pending, ready},
-    sync::Arc,
-    time::Duration,
-};
+use std::{future::pending, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
@@ -118,9 +114,6 @@ impl Store for Faulty {
     fn write(&self, write: Write) -> StoreFuture<'_, Timed<Swap>> {
         let (world, is_beat) = (self.process.world.clone(), write.entry.bytes[0] == 0);
         let call = self.call(move |memory| {
-            if world.scenario.checks_marker && write.marker.is_some_and(|marker| memory.bytes(marker).is_none()) {
-                return Box::pin(ready(Err(StoreError::marker_missing())));
-            }
             let before = world.store.bytes(write.entry.id);
             let reply = memory.write(write.clone());
             if world.store.bytes(write.entry.id) != before {
@@ -141,6 +134,10 @@ impl Store for Faulty {
 
     fn takes_companions(&self) -> bool {
         self.process.world.scenario.takes_companions
+    }
+
+    fn can_fail_over(&self) -> bool {
+        self.process.world.scenario.can_fail_over
     }
 
     fn set_ttls(&self, entries: Vec<Entry>, from: Timestamp) -> StoreFuture<'_, Vec<Id>> {

@@ -25,7 +25,12 @@ use super::{
     process::Node,
     scenario::Scenario,
 };
-use crate::{ledger::LOSS_ID, operation::Timestamp, store::Index, testing::Memory};
+use crate::{
+    ledger::{Beat, LOSS_ID},
+    operation::Timestamp,
+    store::Index,
+    testing::Memory,
+};
 
 /// Longer than a dead gateway's hold on its work, twice over.
 const SECONDS_TO_REST: u32 = 60;
@@ -44,6 +49,8 @@ pub struct World {
     pub starts: AtomicUsize,
     /// Once the store has lost records, the processes that must notice.
     pub witnesses: OnceLock<Vec<usize>>,
+    /// The beats in each state directory, and whether the store had lost records when they were saved.
+    pub state_dirs: Mutex<BTreeMap<usize, (Vec<Beat>, bool)>>,
     /// An attempt's success has just landed in the store.
     pub completed: Notify,
     is_calm: AtomicBool,
@@ -69,6 +76,7 @@ impl World {
             first_sent: Mutex::default(),
             starts: 0.into(),
             witnesses: OnceLock::new(),
+            state_dirs: Mutex::default(),
             completed: Notify::new(),
             is_calm: false.into(),
             began: Instant::now(),
@@ -123,8 +131,11 @@ impl World {
 impl Fleet {
     /// A gateway that has crashed is started again when it is next wanted.
     pub fn any(&self) -> Node {
+        self.node(fastrand::usize(..self.world.scenario.gateways))
+    }
+
+    pub fn node(&self, number: usize) -> Node {
         let mut nodes = self.nodes.lock();
-        let number = fastrand::usize(..nodes.len());
         if nodes[number].process.has_crashed() {
             nodes[number] = Node::start(&self.world, number);
         }

@@ -10,10 +10,19 @@ const CURES: &[(&[&str], &str)] = &[
         "put the server's certificate authority, or its self-signed certificate, in store.ca_file",
     ),
     // Redis
+    (
+        &["can evict"],
+        "set Redis's maxmemory-policy to noeviction, or accept that retries may run twice with `store.on_loss: continue`",
+    ),
     (&["OOM command"], "Redis is full: raise maxmemory, or shorten `retention`"),
     (&["read only replica"], "point store.url at the primary, or use redis+sentinel:// to follow it"),
     (&["NOREPLICAS"], "bring a replica back, or lower Redis's min-replicas-to-write"),
     (&["replicas wanted"], "bring a replica back, or lower store.replicas"),
+    (
+        &["no replica holds"],
+        "bring a replica back; after 5 s writes go on without one, under Sentinel only while most sentinels name this \
+         primary",
+    ),
     (&["MISCONF"], "Redis cannot write to its disk: free some space, and see its log"),
     // The first is `SET` with both `NX` and `GET`, and the second is `PEXPIRETIME`.
     (&["ERR syntax error", "Unknown Redis command"], "upgrade the server to Redis 7 or later, or to Valkey"),
@@ -32,6 +41,7 @@ const CURES: &[(&[&str], &str)] = &[
     (&["ClusterDown", "shards fail"], "restart the shard's primary, or promote one of its replicas"),
     // PostgreSQL and MySQL
     (&["read-only", "READ ONLY"], "point store.url at the primary, or let this server take writes"),
+    (&["or later is needed"], "upgrade the server"),
     (&["permission denied for", "command denied"], "let the user create, read and write the gateway's tables"),
     (&["too many clients", "Too many connections", "connection slots"], "raise the server's max_connections"),
     // SQLite

@@ -20,8 +20,6 @@ pub enum StoreErrorKind {
     Busy,
     /// A Redis script's keys are in a slot that is half moved. The store deals with that itself.
     Resharding,
-    /// The write's `marker` is not there, so the store may have been emptied.
-    MarkerMissing,
     /// The write's own id is free, but its `companion`'s is not.
     CompanionTaken,
 }
@@ -49,10 +47,6 @@ impl StoreError {
 
     pub fn bad_cursor() -> StoreError {
         StoreError::not_written("the cursor is not one that this store gave")
-    }
-
-    pub fn marker_missing() -> StoreError {
-        StoreError { kind: StoreErrorKind::MarkerMissing, ..StoreError::not_written("it may have been emptied") }
     }
 
     pub fn companion_taken() -> StoreError {

@@ -70,6 +70,17 @@ pub trait Store: Send + Sync {
         Box::pin(async { Ok(Vec::new()) })
     }
 
+    /// Whether a write that is acknowledged now would survive a restart of the server. It is answered from memory, which
+    /// writes keep a few seconds old at most, and is false for a server that has yet to show it.
+    fn survives_restart(&self) -> bool {
+        true
+    }
+
+    /// Whether another server can take this one's place. That may undo the last few writes and yet lose no record.
+    fn can_fail_over(&self) -> bool {
+        true
+    }
+
     /// How many parts can fail on their own. An id's first byte chooses its part.
     fn parts(&self) -> u8 {
         1

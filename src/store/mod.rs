@@ -28,5 +28,5 @@ pub use self::{
     open::{open, open_cache},
     postgres::{PostgresConnector, PostgresSessions, SessionPurpose},
     scan::{MAX_SCANNED, MAX_SCANNED_SIZE, ScanCursor, ScanPage, ScanPurpose},
-    write::{Entry, MAX_BATCHED_SIZE, Swap, Write, version_of},
+    write::{Entry, MAX_BATCHED_SIZE, Swap, Witness, Write, version_of},
 };

@@ -6,7 +6,7 @@ use super::{
     Cache, Store, StoreCache, memcached::MemcachedCache, mysql::MySqlPool, postgres::PostgresPool, redis::RedisStore,
     sql::SqlStore, sqlite::SqliteStore,
 };
-use crate::config::{self, CacheUrl, StoreUrl};
+use crate::config::{self, CacheUrl, Replicas, StoreUrl};
 
 /// Connects when first used, so that a gateway starts while its store is down.
 pub fn open(settings: &config::StoreSettings) -> Arc<dyn Store> {
@@ -23,7 +23,7 @@ pub fn open_cache(settings: &config::StoreSettings) -> Option<Arc<dyn Cache>> {
     let prefix = format!("{}cache:", settings.prefix);
     Some(match settings.cache.as_ref()? {
         CacheUrl::Redis(url) => {
-            let own = config::StoreSettings { prefix, ..settings.clone() };
+            let own = config::StoreSettings { prefix, replicas: Replicas::Count(0), ..settings.clone() };
             Arc::new(StoreCache(Arc::new(RedisStore::new(url, &own))))
         }
         CacheUrl::Memcached(servers) => Arc::new(MemcachedCache::new(servers, prefix)),

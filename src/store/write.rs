@@ -1,6 +1,6 @@
 //! A compare-and-swap of one entry, and its result.
 
-use std::time::Duration;
+use std::{borrow::Borrow, time::Duration};
 
 use bytes::Bytes;
 
@@ -18,9 +18,11 @@ pub struct Write {
     pub old_indexes: IndexTimes,
     /// Stored in the same atomic step, and only if the entry is.
     pub events: Vec<Entry>,
-    /// An entry in the same part of the store. A store that can look for it at no cost, and finds it missing, writes
-    /// nothing and fails with `MarkerMissing`. Any other ignores it.
-    pub marker: Option<Id>,
+    /// Read in the same atomic step. The write lands whether or not it is there, and the reply tells which.
+    pub witness: Option<Witness>,
+    /// Set on a write that begins an attempt: the most bytes that its outcome can take. A store that knows that it could
+    /// not keep the outcome refuses the write, but still tells what stands in its way.
+    pub room: Option<usize>,
     /// Only for a new claim, in a store that `takes_companions`. Both are inserted in one atomic step, or neither is. If
     /// only the companion's id is taken, the write fails with `CompanionTaken`.
     pub companion: Option<Box<Entry>>,
@@ -35,9 +37,18 @@ pub struct Entry {
     pub listing: IndexTimes,
 }
 
+/// One version of an entry in the same part of the store as a write. A store that has lost records lacks it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Witness {
+    pub id: Id,
+    pub version: Token,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Swap {
     Written,
+    /// Written, and the write's witness was there.
+    Vouched,
     Found(Bytes),
 }
 
@@ -52,9 +63,15 @@ impl Write {
             expected: None,
             old_indexes: IndexTimes::default(),
             events: Vec::new(),
-            marker: None,
+            witness: None,
+            room: None,
             companion: None,
         }
+    }
+
+    /// The reply once it has landed. `found` is the batch's witness, if that was there.
+    pub fn landed(&self, found: Option<Witness>) -> Swap {
+        if found.is_some() && found == self.witness { Swap::Vouched } else { Swap::Written }
     }
 
     /// What it means for this write that `found` is stored. `None` if it may go ahead.
@@ -64,6 +81,23 @@ impl Write {
             Some(version) if Some(version) == self.expected => None,
             _ => Some(Swap::Found(found)),
         }
+    }
+}
+
+impl Witness {
+    /// A batch reads only its newest witness, which nearly all of its writes share. The rest are not vouched for.
+    pub(super) fn of_batch(writes: &[impl Borrow<Write>]) -> Option<Witness> {
+        writes.iter().rev().find_map(|write| write.borrow().witness)
+    }
+
+    pub fn is(&self, stored: Option<&[u8]>) -> bool {
+        stored.and_then(version_of) == Some(self.version)
+    }
+}
+
+impl Swap {
+    pub fn is_written(&self) -> bool {
+        !matches!(self, Swap::Found(_))
     }
 }
 

@@ -75,7 +75,9 @@ impl Memory {
         contents.records.insert(entry.id, (entry.bytes, self.now() + entry.ttl));
     }
 
-    fn swap(&self, Write { entry, expected, old_indexes, events, companion, .. }: Write) -> Swap {
+    fn swap(&self, write: Write) -> Swap {
+        let landed = write.landed(write.witness.filter(|witness| witness.is(self.bytes(witness.id).as_deref())));
+        let Write { entry, expected, old_indexes, events, companion, .. } = write;
         match self.bytes(entry.id) {
             Some(found) if expected.is_none() || version_of(&found) != expected => {
                 if version_of(&found) == version_of(&entry.bytes) { Swap::Written } else { Swap::Found(found) }
@@ -86,7 +88,7 @@ impl Memory {
                     .into_iter()
                     .chain(companion.map(|it| *it))
                     .for_each(|other| self.put(other, IndexTimes::default()));
-                Swap::Written
+                landed
             }
         }
     }
@@ -122,7 +124,7 @@ impl Store for Memory {
         let reply = self.reply(|| Timed { now: self.now(), value: self.swap(write) });
         Box::pin(async move {
             let reply = reply.await?;
-            if is_mute && reply.value == Swap::Written { Err(StoreError::timed_out()) } else { Ok(reply) }
+            if is_mute && reply.value.is_written() { Err(StoreError::timed_out()) } else { Ok(reply) }
         })
     }
 

@@ -22,7 +22,7 @@ fn serve_needs_no_file_and_no_other_server() {
     let gate = gate.start();
     assert_eq!(gate.post("k").outcome(), "201");
     assert_eq!((gate.start().post("k").replayed(), rig.backend.count()), (true, 1));
-    assert!(rig.folder().join("oncegate.db").exists());
+    assert!(rig.folder().join("state/oncegate.db").exists());
 }
 
 #[test]

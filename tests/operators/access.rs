@@ -1,5 +1,7 @@
 //! Who may use the admin listener, and what it tells those who have no token.
 
+use std::fs;
+
 use crate::{incident::*, support::*};
 
 fn ask(gate: &Gateway, request: &Message) -> Message {
@@ -61,17 +63,23 @@ fn a_wrong_method_is_told_the_right_one() {
 }
 
 #[test]
-fn a_token_that_is_not_set_is_made_printed_and_kept_over_a_reload() {
-    let rig = Rig::new();
-    let settings = json!({"admin": {"token": null}, "log": {"level": "error", "format": "json"}});
-    let token_of = |gate: &Gateway| {
-        let printed = |line: &str| Some(serde_json::from_str::<Value>(line).ok()?["token"].as_str()?.to_owned());
-        eventually(|| gate.log().lines().find_map(printed))
-    };
-    let (gate, other) = (rig.gateway(settings.clone()), rig.gateway(settings.clone()));
+fn a_token_that_is_not_set_is_kept_in_the_state_directory_and_out_of_the_log() {
+    let (rig, elsewhere) = (Rig::new(), Rig::new());
+    let settings = json!({"admin": {"token": null}});
+    let token_of = |gate: &Gateway| fs::read_to_string(gate.state_dir().join("admin-token")).unwrap().trim().to_owned();
+    let [gate, neighbour, other] = [&rig, &rig, &elsewhere].map(|rig| rig.gateway(settings.clone()));
     let token = token_of(&gate);
-    assert!(token.len() >= 20 && accepts(&gate, &token));
+    assert!(token.len() >= 20 && accepts(&gate, &token) && accepts(&neighbour, &token));
     assert!(!accepts(&gate, "") && !accepts(&gate, &token_of(&other)));
+    gate.wait_for_log("admin-token");
+    assert!(!gate.log().contains(&token));
+
+    let list = |admin: &str| {
+        run(oncegate().env("STATE_DIRECTORY", gate.state_dir()).args(["ops", "list", "--admin", admin]), "")
+    };
+    assert_eq!(list(&gate.admin_url()).code, 0);
+    // This address leads to the same listener, but is not known to be this machine's.
+    assert!(list(&format!("[::ffff:127.0.0.1]:{}", gate.admin_port)).stderr.contains("give the admin token"));
 
     gate.reload(&rig.settings(settings));
     eventually(|| gate.metric("oncegate_reloads_total", &["result=\"applied\""]) == 1.0);

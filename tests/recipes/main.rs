@@ -89,7 +89,9 @@ fn every_file_is_valid_with_only_its_secrets_set_and_is_in_the_manual() {
     let recipes: Vec<_> = files.filter(|file| file.extension().is_some_and(|kind| kind == "yaml")).collect();
     assert_eq!(recipes.len(), 10, "a new recipe needs a test of its own");
     for file in recipes {
-        let checked = run(oncegate().env_clear().envs(secrets()).args(["check", "--config"]).arg(&file), "");
+        let mut command = oncegate();
+        command.env_clear().env("STATE_DIRECTORY", env!("CARGO_TARGET_TMPDIR")).envs(secrets());
+        let checked = run(command.args(["check", "--config"]).arg(&file), "");
         assert_eq!(checked.code, 0, "{}", checked.stderr);
         assert!(manual.contains(&format!("(../config/{})", file.file_name().unwrap().display())), "{file:?}");
     }

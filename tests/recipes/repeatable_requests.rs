@@ -30,6 +30,6 @@ fn a_retry_does_not_run_again_after_the_store_is_deleted() {
     let rig = Rig::new();
     let (gate, request) = (serve(&rig, "repeatable-requests.yaml"), order("a", SystemTime::now()));
     assert_eq!(gate.send(&request).outcome(), "201");
-    std::fs::remove_file(rig.folder().join("oncegate.db")).unwrap();
+    std::fs::remove_file(gate.state_dir().join("oncegate.db")).unwrap();
     assert_eq!((gate.send(&request).outcome(), rig.backend.count()), ("412 key_too_old".into(), 1));
 }

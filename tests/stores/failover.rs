@@ -1,8 +1,13 @@
 //! Sentinel, Cluster and `store.replicas`.
 
-use crate::churn::churn;
-use crate::support::servers::{Cluster, Sentinel};
-use crate::support::{Gateway, Rig, eventually, json, together};
+use crate::{
+    churn::churn,
+    support::{
+        Gateway, Rig, eventually, json,
+        servers::{Cluster, Sentinel},
+        together,
+    },
+};
 
 /// With a timeout short enough to give up on a node that hangs.
 fn waiting_for_a_replica(rig: &Rig) -> Gateway {
@@ -38,7 +43,7 @@ fn a_primary_that_hangs_and_wakes_after_it_was_replaced_runs_nothing_twice() {
 fn a_planned_switch_in_a_cluster_runs_nothing_twice_even_without_replicas_to_wait_for() {
     let cluster = Cluster::replicated();
     let rig = Rig::on(&cluster.url());
-    churn(&rig, &[rig.plain(), rig.plain()], || {
+    churn(&rig, &[(); 2].map(|()| rig.gateway(json!({"store": {"replicas": 0}}))), || {
         assert_eq!(cluster.nodes[3].cli(&["cluster", "failover"]), "OK");
         eventually(|| cluster.nodes[3].info("role") == "master");
     });
@@ -75,4 +80,26 @@ fn a_cluster_spreads_records_and_runs_nothing_twice_when_a_primary_dies() {
         eventually(|| cluster.nodes[3].info("role") == "master");
         cluster.nodes[0].restart();
     });
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn by_default_claims_wait_for_a_replica_and_go_on_without_only_while_the_sentinels_agree() {
+    let group = Sentinel::start();
+    let (rig, replicas) = (Rig::on(&group.url()), &group.nodes[1..]);
+    let gate = rig.gateway(json!({"store": {"timeout": "2s"}}));
+    let refuses = |key| assert_eq!(gate.post(key).outcome(), "503 store_unavailable");
+    replicas.iter().for_each(|replica| replica.signal("STOP"));
+    refuses("at first");
+    gate.wait_for_log("claims go on without one");
+    eventually(|| gate.post("alone").replayed());
+
+    group.watcher.stop();
+    gate.wait_for_log("a sentinel cannot be asked");
+    refuses("cut off");
+    assert_eq!(rig.backend.count(), 1);
+
+    replicas[0].signal("CONT");
+    gate.wait_for_log("a Redis replica answers again");
+    eventually(|| gate.post("again").replayed());
 }

@@ -4,14 +4,12 @@ use std::{fs, time::UNIX_EPOCH};
 
 use rusqlite::Connection;
 
-use crate::support::servers::{Cluster, Postgres, Redis, Sentinel};
-use crate::support::*;
+use crate::support::{
+    servers::{Cluster, Postgres, Redis, Sentinel},
+    *,
+};
 
 const LOST: &str = "503 store_lost";
-
-fn holding(rig: &Rig) -> Gateway {
-    rig.gateway(json!({"store": {"on_loss": "hold"}}))
-}
 
 fn losses(gates: &[&Gateway]) -> f64 {
     gates.iter().map(|gate| gate.metric("oncegate_store_losses_total", &[])).sum()
@@ -39,7 +37,7 @@ fn wait_for_beats(gates: &[&Gateway]) {
 
 /// The retry is held from the first moment, by every gateway and across a restart, until the loss is accepted.
 fn is_held_after(rig: &Rig, lose: impl FnOnce(&[&Gateway])) {
-    let (first, second) = (holding(rig), holding(rig));
+    let (first, second) = (rig.plain(), rig.plain());
     assert_eq!(first.post("kept").outcome(), "201");
     lose(&[&first, &second]);
     for gate in [&first, &second] {
@@ -59,7 +57,7 @@ fn is_held_after(rig: &Rig, lose: impl FnOnce(&[&Gateway])) {
 
 /// `/readyz/store` passes only if the store has just been seen to be whole.
 fn raises_no_alarm(rig: &Rig, disturb: impl FnOnce(&Gateway)) {
-    let (first, second) = (holding(rig), holding(rig));
+    let (first, second) = (rig.plain(), rig.plain());
     assert_eq!(first.post("kept").outcome(), "201");
     disturb(&first);
     for gate in [&first, &second] {
@@ -140,10 +138,11 @@ fn a_backup_that_is_moved_over_the_sqlite_file_is_held() {
 
 #[test]
 #[ignore = "needs redis-server"]
-fn by_default_the_claim_that_meets_an_emptied_redis_reports_it_once_and_goes_on() {
+fn with_continue_the_claim_that_meets_an_emptied_redis_reports_it_once_and_goes_on() {
     let (redis, receiver) = (Redis::start(), Backend::start());
     let rig = Rig::on(&redis.url());
-    let settings = json!({"events": {"url": receiver.url(), "secret": "whsec_c2VjcmV0", "audit": true}});
+    let events = json!({"url": receiver.url(), "secret": "whsec_c2VjcmV0", "audit": true});
+    let settings = json!({"events": events, "store": {"on_loss": "continue"}});
     let (prompt, late) = (rig.gateway(settings.clone()), rig.gateway(settings));
     late.pause();
     redis.cli(&["flushall"]);
@@ -167,7 +166,7 @@ fn a_retry_that_follows_a_replay_also_reports_an_emptied_redis() {
     let gate = rig.plain();
     (0..2).for_each(|_| _ = gate.post("k"));
     redis.cli(&["flushall"]);
-    assert_eq!((gate.post("k").outcome(), losses(&[&gate]), rig.backend.count()), ("201".into(), 1.0, 2));
+    assert_eq!((gate.post("k").outcome(), losses(&[&gate]), rig.backend.count()), (LOST.into(), 1.0, 1));
 }
 
 #[test]
@@ -192,6 +191,27 @@ fn forwarding_on_store_errors_does_not_override_a_hold() {
     assert_eq!(gate.post("k").outcome(), LOST);
     redis.stop();
     assert_eq!((gate.post("k").outcome(), rig.backend.count()), (LOST.into(), 0));
+}
+
+#[test]
+fn by_default_a_route_that_forwards_or_reads_first_sent_is_not_held() {
+    let rig = Rig::new();
+    let mut routes =
+        vec![json!({"path": "/open", "on_store_error": "forward"}), json!({"path": "/dated", "first_sent": "key"})];
+    let exempt = rig.gateway(json!({"routes": routes}));
+    routes.push(json!({"path": "/charges"}));
+    let gate = rig.gateway(json!({"routes": routes}));
+    fs::remove_file(rig.folder().join("test.db")).unwrap();
+    assert_eq!([gate.post("k").outcome(), gate.send(&post("k").to("/open")).outcome()], [LOST, "201"]);
+    eventually(|| gate.send(&post(&timed_key()).to("/dated")).status() == 201);
+    assert_eq!([&gate, &exempt].map(|gate| gate.admin("/readyz/store").status()), [503, 200]);
+}
+
+#[test]
+#[ignore = "needs MariaDB"]
+fn a_truncated_mysql_table_is_held() {
+    let database = servers::MySql::start();
+    is_held_after(&Rig::on(&database.url()), |_| _ = database.sql("TRUNCATE oncegate_records"));
 }
 
 #[test]
@@ -220,7 +240,7 @@ fn keys_from_before_a_rollback_are_replayed_or_refused_and_newer_ones_run() {
 #[test]
 fn accepting_needs_a_loss_and_a_note_and_is_safe_twice() {
     let rig = Rig::new();
-    let gate = holding(&rig);
+    let gate = rig.plain();
     let refused = accept_loss(&gate, "Too early");
     assert!(refused.code != 0 && refused.stderr.contains("No loss"), "{}", refused.stderr);
 
@@ -279,7 +299,7 @@ fn a_partition_and_a_pause_are_no_loss() {
 #[test]
 fn removing_only_the_side_files_of_sqlite_is_no_loss() {
     let rig = Rig::new();
-    let gate = holding(&rig);
+    let gate = rig.plain();
     gate.post("kept");
     gate.pause();
     ["test.db-wal", "test.db-shm"].iter().for_each(|file| fs::remove_file(rig.folder().join(file)).unwrap());
@@ -291,7 +311,7 @@ fn removing_only_the_side_files_of_sqlite_is_no_loss() {
 #[test]
 fn a_copy_carries_a_hold_and_then_its_acceptance_and_is_no_loss_itself() {
     let rig = Rig::new();
-    let old = holding(&rig);
+    let old = rig.plain();
     let new = rig.gateway(json!({"store": {"url": "sqlite:new.db", "on_loss": "hold"}}));
     let copy = |from: &str, to: &str| {
         let copied = run(oncegate().args(["store", "copy", "--from", from, "--to", to]).current_dir(rig.folder()), "");
@@ -300,7 +320,7 @@ fn a_copy_carries_a_hold_and_then_its_acceptance_and_is_no_loss_itself() {
     fs::remove_file(rig.folder().join("test.db")).unwrap();
     assert_eq!(old.post("k").outcome(), LOST);
     copy("sqlite:test.db", "sqlite:new.db");
-    assert_eq!(new.post("k").outcome(), LOST);
+    assert_eq!([new.admin("/readyz/store").outcome(), new.post("k").outcome()], [LOST; 2]);
 
     accept_loss(&old, "Clients were told");
     copy("sqlite:new.db", "sqlite:test.db");

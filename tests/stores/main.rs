@@ -23,3 +23,4 @@ mod redis;
 mod released;
 mod sentinel;
 mod sqlite;
+mod state_dir;

@@ -1,8 +1,12 @@
 //! MySQL, on its own and with a cache beside it.
 
-use crate::churn::churn;
-use crate::support::servers::{MySql, Redis};
-use crate::support::{Rig, eventually, json};
+use crate::{
+    churn::churn,
+    support::{
+        Rig, eventually, json,
+        servers::{MySql, Redis},
+    },
+};
 
 #[test]
 #[ignore = "needs MariaDB"]
@@ -16,6 +20,8 @@ fn a_crash_runs_nothing_twice() {
 #[ignore = "needs MariaDB"]
 fn a_database_that_can_only_be_read_admits_nothing_until_it_is_promoted() {
     let database = MySql::start();
+    // The server would let this user write.
+    database.sql("GRANT ALL ON *.* TO gate@'127.0.0.1'");
     let rig = Rig::on(&database.url());
     let gate = rig.plain();
     database.sql("SET GLOBAL read_only = ON");
@@ -68,6 +74,8 @@ fn tls_with_no_authority_works_only_where_the_url_asks_for_no_more() {
         let rig = Rig::on(&database.url().replace("VERIFY_IDENTITY", mode));
         (rig.prepare(json!({})).start_until("/readyz"), rig)
     };
+    let unset = Rig::on(database.url().split('?').next().unwrap());
+    assert_eq!(unset.plain().post("by default").status(), 201);
     let (gate, _rig) = gate_with("REQUIRED");
     eventually(|| gate.post("k").replayed());
     gate.wait_for_log("is not verified");

@@ -1,7 +1,10 @@
 //! `/readyz/store` and `oncegate_store_up` say whether a claim would succeed, and the log says what to do if not.
 
-use crate::support::servers::{Cluster, PASSWORD, PERMISSIONS, Postgres, Redis, USER};
-use crate::support::{Gateway, Rig, Value, eventually, json, together};
+use crate::support::{
+    Gateway, Rig, Value, eventually, json,
+    servers::{Cluster, PASSWORD, PERMISSIONS, Postgres, Redis, USER},
+    together,
+};
 
 fn gauge_is(gate: &Gateway, level: u8) -> bool {
     gate.admin("/metrics").text().contains(&format!("\noncegate_store_up {level}\n"))
@@ -104,7 +107,7 @@ fn start_up_warns_of_a_redis_without_persistence() {
 
     assert_eq!(redis.cli(&["acl", "setuser", USER, "-info"]), "OK");
     let gate = rig.plain();
-    gate.wait_for_log("appendonly setting cannot be read");
+    gate.wait_for_log("INFO is refused");
     assert_eq!(gate.metric("oncegate_store_errors_total", &[]), 0.0);
 }
 

@@ -1,7 +1,9 @@
 //! One Redis node.
 
-use crate::churn::churn;
-use crate::support::{Gateway, Rig, eventually, json, post, servers::Redis};
+use crate::{
+    churn::churn,
+    support::{Gateway, Rig, eventually, json, post, servers::Redis, unavailable},
+};
 
 const DURABLE: &[&str] = &["appendonly yes", "appendfsync always"];
 
@@ -100,6 +102,31 @@ fn a_full_redis_replays_and_finishes_what_is_under_way_but_admits_nothing() {
     gate.wait_for_log("maxmemory");
     redis.cli(&["config", "set", "maxmemory", "0"]);
     assert_eq!(gate.post("new").outcome(), "201");
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_redis_that_can_evict_replays_and_finishes_what_is_under_way_but_gets_no_claims() {
+    let redis = Redis::start();
+    let (rig, gate) = serving(&redis);
+    rig.backend.script([unavailable()]);
+    gate.post("failed");
+    let hold = rig.backend.hold();
+    let _client = gate.begin(&post("begun"));
+    rig.backend.wait_for(3);
+    redis.cli(&["config", "set", "maxmemory", "100mb", "maxmemory-policy", "volatile-lru"]);
+    gate.wait_for_log("set Redis's maxmemory-policy to noeviction");
+    hold.release();
+    gate.wait_for_state("begun", "completed");
+
+    for gate in [&gate, &rig.prepare(json!({"store": {"on_loss": "hold"}})).start_until("/readyz")] {
+        let outcomes = ["new", "failed", "done"].map(|key| gate.post(key).outcome());
+        assert_eq!(outcomes, ["503 store_unavailable", "503 store_unavailable", "201 replayed"]);
+        assert_eq!((gate.admin("/readyz/store").status(), rig.backend.count()), (503, 3));
+    }
+    assert_eq!(rig.gateway(json!({"store": {"on_loss": "continue"}})).post("lenient").outcome(), "201");
+    redis.cli(&["config", "set", "maxmemory-policy", "noeviction"]);
+    eventually(|| gate.post("new").outcome() == "201");
 }
 
 #[test]

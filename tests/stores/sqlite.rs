@@ -47,7 +47,8 @@ fn a_full_disk_admits_nothing_and_recovers_once_records_expire() {
     let mut limited = Command::new("sh");
     limited.args(["-c", r#"trap '' XFSZ; ulimit -f 2048; exec "$0" "$@""#, env!("CARGO_BIN_EXE_oncegate")]);
     let routes = json!([{"path": "/charges"}, {"path": "/brief", "retention": "15s"}]);
-    let settings = rig.settings(json!({"routes": routes, "log": {"level": "warn"}, "store": {"on_loss": "hold"}}));
+    let settings =
+        rig.settings(json!({"routes": routes, "log": {"level": "warn"}, "defaults": {"max_response": "32KiB"}}));
     let gate = Gateway::wrapped(rig.folder(), limited).with_settings(&settings).start();
     gate.post("kept");
 
@@ -55,7 +56,9 @@ fn a_full_disk_admits_nothing_and_recovers_once_records_expire() {
     let send = |number: usize| gate.send(&post(&format!("k{number}")).to("/brief")).outcome();
     let refused = (0..5000).find(|number| send(*number) == "503 store_unavailable").expect("the disk never filled");
     assert_eq!((rig.backend.count(), gate.post("kept").outcome()), (1 + refused, "201 replayed".into()));
-    gate.wait_for_log("until records expire or the disk has room");
+    assert!((0..refused).all(|number| send(number) == "201 replayed"), "a claim had no room for its response");
+    assert_eq!(gate.admin("/readyz/store").status(), 503);
+    gate.wait_for_log("free some space on the store's disk");
 
     rig.backend.succeed();
     eventually(|| gate.post("later").replayed());

@@ -1,10 +1,12 @@
 //! The real binary as a process, seen as its clients and its operator see it.
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::thread;
+use std::{
+    fs::{self, File},
+    io::Write,
+    path::{Path, PathBuf},
+    process::{Child, Command, ExitStatus, Stdio},
+    thread,
+};
 
 use parking_lot::Mutex;
 pub use rustix::process::Signal;
@@ -16,8 +18,11 @@ use super::{Link, Message, escape, eventually, exchange, free_port, get, post};
 /// The admin token of every gateway that a [`super::Rig`] starts.
 pub const TOKEN: &str = "an-admin-token-for-tests";
 
+/// It never sees the state directory of whoever runs the tests.
 pub fn oncegate() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_oncegate"))
+    let mut command = Command::new(env!("CARGO_BIN_EXE_oncegate"));
+    command.env("STATE_DIRECTORY", concat!(env!("CARGO_TARGET_TMPDIR"), "/state"));
+    command
 }
 
 pub struct Finished {
@@ -66,6 +71,7 @@ impl Gateway {
         // A relative store is found from the settings file, so that stays in the first gateway's folder.
         let mut new = Self::at(&folder, oncegate(), self.port, self.admin_port);
         new.file = self.file();
+        new.command.env("STATE_DIRECTORY", self.state_dir());
         new.with_settings(settings)
     }
 
@@ -78,6 +84,7 @@ impl Gateway {
             "--admin",
             &format!("127.0.0.1:{admin_port}"),
         ]);
+        command.env("STATE_DIRECTORY", folder.join("state"));
         command.current_dir(folder).stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
         Self {
             port,
@@ -95,6 +102,11 @@ impl Gateway {
         let file = self.file();
         self.command.arg("--config").arg(file);
         self
+    }
+
+    /// The gateways in one folder share it.
+    pub fn state_dir(&self) -> PathBuf {
+        self.folder.join("state")
     }
 
     pub fn file(&self) -> PathBuf {

@@ -51,8 +51,7 @@ Results = dict[tuple[str, str], list[Round]]
 
 def measure(proxy: Proxy, work: str, backend: Backend, args: argparse.Namespace) -> Round:
     primaries = [node for node in proxy.store.redis if node.is_primary()]
-    for node in primaries:
-        node.cli("flushall")
+    proxy.empty_redis()
     effects: Counter[str] = Counter()
     stored = f"{random.getrandbits(32):08x}"
 

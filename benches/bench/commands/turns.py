@@ -46,8 +46,7 @@ def send(proxy: Proxy, work: str, seconds: int, args: argparse.Namespace, label:
 
 def take_turns(proxies: list[Proxy], work: str, args: argparse.Namespace) -> list[Result]:
     for proxy in proxies:
-        for node in proxy.store.redis:
-            node.cli("flushall")
+        proxy.empty_redis()
         send(proxy, "fresh" if work == "replay" else work, 2, args, "00000000")
     time.sleep(0.2)  # wrk hangs up on its last requests, which still run.
     before = [(proxy.server.cpu_seconds(), proxy.store.cpu_seconds()) for proxy in proxies]
@@ -86,6 +85,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--client", choices=("api", "browser", "guest"), default="api", help="whose headers to send")
     parser.add_argument("--large", action="store_true", help="answer with 4 kB, and also compress and encrypt it")
     parser.add_argument("--guard-off", action="store_true", help="also run the last build with `caller_guard: false`")
+    parser.add_argument("--hold-off", action="store_true", help="also run the last build with `on_loss: continue`")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -102,7 +102,8 @@ def run(args: argparse.Namespace) -> None:
         if args.guard_off:
             name = f"{args.builds[-1]}, guard off"
             builds.append(gateway(own, backend, own.store("redis"), name, defaults={"caller_guard": False}))
-        for name, storage in STORAGE.items() if args.large else []:
+        variants = (STORAGE if args.large else {}) | ({"hold off": {"on_loss": "continue"}} if args.hold_off else {})
+        for name, storage in variants.items():
             store = own.store("redis")
             store.settings |= storage
             builds.append(gateway(own, backend, store, f"{args.builds[-1]}, {name}"))

@@ -34,6 +34,12 @@ class Gateway(Server):
             raise RuntimeError(f"{path} answered {status}: {answer!r}")
         return answer
 
+    def accept_loss(self) -> None:
+        """Has it look for a loss of records, and accepts any that it finds."""
+        self.ready()
+        headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
+        fetch(self.admin_port, "/v1/store/accept-loss", b'{"note": "emptied by the benchmark"}', headers)
+
     def metric(self, name: str, label: str = "") -> float:
         """The sum of the series of `name`; with `label`, such as 'result="replayed"', of those that have it."""
         lines = fetch(self.admin_port, "/metrics")[1].decode().splitlines()

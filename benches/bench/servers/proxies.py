@@ -36,6 +36,12 @@ class Proxy:
     store: Store
     does: list[str]
 
+    def empty_redis(self) -> None:
+        for node in self.store.redis:
+            node.cli("flushall")  # A replica refuses, and follows its primary.
+        if isinstance(self.server, Gateway):
+            self.server.accept_loss()
+
     def conflicts(self) -> int:
         """How many duplicates it has rightly refused, since their first request was still running."""
         if isinstance(self.server, Gateway):

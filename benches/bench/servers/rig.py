@@ -78,7 +78,8 @@ class Rig(contextlib.ExitStack):
         admin = {"listen": f"127.0.0.1:{admin_port}", "token": TOKEN}
         whole = {"listen": f"127.0.0.1:{port}", "admin": admin, "log": {"level": "warn"}, **settings}
         folder = self.folder(json.dumps(whole, indent=1))
-        gateway = Gateway([str(self.binary), "serve", "--config", "config"], folder, port, admin_port=admin_port)
+        command = ["env", f"STATE_DIRECTORY={folder}/state", str(self.binary), "serve", "--config", "config"]
+        gateway = Gateway(command, folder, port, admin_port=admin_port)
         if descriptors:
             gateway.command = [program("prlimit", "util-linux"), f"--nofile={descriptors}", *gateway.command]
         self.run(gateway, cores)

@@ -82,7 +82,13 @@ spec:
             - name: settings
               mountPath: /etc/oncegate
               readOnly: true
+            - name: state
+              mountPath: /home/nonroot
       volumes:
+        # The state directory. It outlives a restart of the container, but not the pod.
+        - name: state
+          emptyDir:
+            sizeLimit: 16Mi
         - name: settings
           configMap:
             name: oncegate-settings

@@ -5,7 +5,7 @@ admin:
 log:
   format: json
 store:
-  url: ${STORE_URL}
+  url: ${STORE_URL} # A Redis needs `maxmemory-policy noeviction`, and should have `appendonly yes`.
 upstreams:
   default:
     url: ${UPSTREAM_URL}

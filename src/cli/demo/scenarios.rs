@@ -30,6 +30,7 @@ async fn run_scenarios(folder: &Path) -> Result<(), String> {
         PaymentService::start().await.map_err(|error| format!("cannot start the payment service: {error}"))?;
     let overrides = vec![
         ("upstreams.default.url", format!("http://{}", service.address)),
+        ("state_dir", folder.display().to_string()),
         ("store.url", format!("sqlite:{}", folder.join("demo.db").display())),
     ];
     let config = Source { file: None, overrides }.parse(SETTINGS, &|_| None).map_err(|error| error.to_string())?;

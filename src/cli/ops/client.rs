@@ -7,7 +7,12 @@ use http::{HeaderValue, Method, Request, StatusCode, header};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{cli::failure::Failure, config::HttpUrl, upstream};
+use crate::{
+    cli::failure::Failure,
+    config::{HttpUrl, usual_state_dir},
+    server::TOKEN_FILE,
+    upstream,
+};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_ANSWER: usize = 64 << 20;
@@ -46,13 +51,18 @@ impl AdminClient {
     pub fn new(admin: &str, token: Option<&str>) -> Result<AdminClient, String> {
         let scheme = if admin.contains("://") { "" } else { "http://" };
         let base = format!("{scheme}{}", admin.trim_end_matches('/'));
-        base.parse::<HttpUrl>().map_err(|fault| format!("--admin: {fault}"))?;
+        let url = base.parse::<HttpUrl>().map_err(|fault| format!("--admin: {fault}"))?;
         if base.contains(['?', '#']) {
             return Err("--admin: the URL cannot have a query or a fragment".into());
         }
-        let token = token.map(str::trim).filter(|token| !token.is_empty()).ok_or(
+        // This machine's token is never sent to another.
+        let is_local =
+            url.origin.address().map_or(url.origin.host == "localhost", |address| address.ip().is_loopback());
+        let kept = || std::fs::read_to_string(usual_state_dir().filter(|_| is_local)?.join(TOKEN_FILE)).ok();
+        let token = token.filter(|token| !token.trim().is_empty()).map(String::from).or_else(kept);
+        let token = token.as_deref().map(str::trim).ok_or(
             "give the admin token with --token or ONCEGATE_ADMIN_TOKEN: it is the gateway's `admin.token`, \
-             one of its `admin.operators`, or else the one that it printed at start",
+             one of its `admin.operators`, or else the one in `admin-token` in its state directory",
         )?;
         let authorization = format!("Bearer {token}").parse().map_err(|_| "the token holds a control character")?;
         Ok(AdminClient { base, authorization })

@@ -31,7 +31,7 @@ pub struct Ops {
     #[arg(env = "ONCEGATE_ADMIN_URL", default_value = "http://127.0.0.1:9090")]
     admin: String,
 
-    /// Its token. The variable keeps it out of the process list
+    /// Its token. The variable keeps it out of the process list [default: the one in the state directory]
     #[arg(long, global = true, help_heading = "Common options", allow_hyphen_values = true)]
     #[arg(env = "ONCEGATE_ADMIN_TOKEN", hide_env_values = true)]
     token: Option<String>,

@@ -346,6 +346,11 @@ impl Route {
         self.other_headers = read.chain(first_sent).cloned().collect();
     }
 
+    /// Whether it has its own answer to a store that cannot be trusted, so that only `on_loss: hold` holds it.
+    pub fn is_exempt_from_hold(&self) -> bool {
+        self.first_sent != FirstSent::Off || self.on_store_error == OnStoreError::Forward
+    }
+
     pub fn policy(&self) -> RecordPolicy {
         RecordPolicy {
             retention: *self.retention,

@@ -27,17 +27,35 @@ pub struct MySqlUrl {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum MySqlTls {
     Disabled,
+    /// If the server offers it, and with no check of the certificate.
+    Preferred,
     /// The certificate is verified only if there is a `ca_file`.
     Required,
     Verified,
 }
 
+#[derive(Clone)]
+pub struct MySqlOptions {
+    pub first: Opts,
+    /// For a server that offers no TLS, if that will do.
+    pub without_tls: Option<Opts>,
+}
+
+impl MySqlTls {
+    pub fn is_required(self) -> bool {
+        matches!(self, MySqlTls::Required | MySqlTls::Verified)
+    }
+}
+
 impl MySqlUrl {
     /// Trusts `authority` alone, or else what the system trusts.
-    pub fn options(&self, authority: Option<&File>) -> Opts {
+    pub fn options(&self, authority: Option<&File>) -> MySqlOptions {
         let tls = match (self.tls, authority) {
             (MySqlTls::Disabled, _) => None,
-            (MySqlTls::Required, None) => Some(SslOpts::default().with_danger_accept_invalid_certs(true)),
+            (MySqlTls::Preferred, _) if self.socket.is_some() => None,
+            (MySqlTls::Preferred, _) | (MySqlTls::Required, None) => {
+                Some(SslOpts::default().with_danger_accept_invalid_certs(true))
+            }
             (_, Some(file)) => Some(trusting(&certificates(file).unwrap_or_default())),
             (MySqlTls::Verified, None) => {
                 static SYSTEM: LazyLock<SslOpts> =
@@ -45,7 +63,7 @@ impl MySqlUrl {
                 Some(SYSTEM.clone())
             }
         };
-        OptsBuilder::default()
+        let plain = OptsBuilder::default()
             .ip_or_hostname(&self.host)
             .tcp_port(self.port)
             .tcp_keepalive(Some(KEEPALIVE))
@@ -54,9 +72,15 @@ impl MySqlUrl {
             .prefer_socket(false)
             .user(Some(&self.user))
             .pass(Some(&self.password))
-            .db_name(Some(&self.database))
-            .ssl_opts(tls)
-            .into()
+            .db_name(Some(&self.database));
+        let without_tls = (self.tls == MySqlTls::Preferred).then(|| plain.clone().into());
+        MySqlOptions { first: plain.ssl_opts(tls).into(), without_tls }
+    }
+
+    /// The server and the database.
+    pub(in crate::config) fn place(&self) -> String {
+        let server = self.socket.clone().unwrap_or_else(|| format!("{}:{}", self.host.to_lowercase(), self.port));
+        format!("{server}/{}", self.database)
     }
 
     fn set_option(&mut self, option: &str) -> Result<(), &'static str> {
@@ -64,9 +88,12 @@ impl MySqlUrl {
         let plain = |text: &str| text.to_ascii_lowercase().replace(['-', '_'], "");
         match (plain(name).as_str(), plain(value).as_str()) {
             ("sslmode", "disabled") => self.tls = MySqlTls::Disabled,
+            ("sslmode", "preferred") => self.tls = MySqlTls::Preferred,
             ("sslmode", "required") => self.tls = MySqlTls::Required,
             ("sslmode", "verifyca" | "verifyidentity") => self.tls = MySqlTls::Verified,
-            ("sslmode", _) => return Err("ssl-mode must be DISABLED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY"),
+            ("sslmode", _) => {
+                return Err("ssl-mode must be DISABLED, PREFERRED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY");
+            }
             ("socket", "") => return Err("socket must be the path of a Unix socket"),
             ("socket", _) => self.socket = Some(decode(value)),
             _ => return Err("a MySQL URL takes only the options ssl-mode and socket"),
@@ -94,9 +121,9 @@ impl FromStr for MySqlUrl {
             return Err(format!("the MySQL URL must name a user and a database; {FORM}"));
         }
         let [user, password, database] = [user, password, database].map(decode);
-        let mut url = MySqlUrl { host, port, socket: None, user, password, database, tls: MySqlTls::Disabled };
+        let mut url = MySqlUrl { host, port, socket: None, user, password, database, tls: MySqlTls::Preferred };
         options.split('&').filter(|option| !option.is_empty()).try_for_each(|option| url.set_option(option))?;
-        if url.socket.is_some() && url.tls != MySqlTls::Disabled {
+        if url.socket.is_some() && url.tls.is_required() {
             return Err("a Unix socket carries no TLS, so set only one of socket and ssl-mode".into());
         }
         Ok(url)
@@ -126,7 +153,7 @@ mod tests {
     use super::*;
 
     fn options(url: &str) -> Opts {
-        url.parse::<MySqlUrl>().unwrap().options(None)
+        url.parse::<MySqlUrl>().unwrap().options(None).first
     }
 
     #[test]
@@ -144,7 +171,10 @@ mod tests {
             |query: &str| options(&format!("mysql://u@h/db{query}")).ssl_opts().map(|tls| !tls.accept_invalid_certs());
         let queries =
             ["", "?ssl-mode=DISABLED", "?ssl-mode=REQUIRED", "?sslMode=VERIFY_CA", "?ssl_mode=verify-identity"];
-        assert_eq!(queries.map(is_verified), [None, None, Some(false), Some(true), Some(true)]);
+        assert_eq!(queries.map(is_verified), [Some(false), None, Some(false), Some(true), Some(true)]);
+        let falls_back =
+            |query| format!("mysql://u@h/db{query}").parse::<MySqlUrl>().unwrap().options(None).without_tls;
+        assert_eq!(queries.map(|query| falls_back(query).is_some()), [true, false, false, false, false]);
     }
 
     #[test]
@@ -158,7 +188,7 @@ mod tests {
             mysql://h/hunter2 => a user and a database
             mysql://u:hunter2@a,b/db => one host
             mysql://u@h/db?hunter2 => only the options
-            mysql://u@h/db?ssl-mode=PREFERRED => ssl-mode must be
+            mysql://u@h/db?ssl-mode=ALLOWED => ssl-mode must be
             mysql://u@h/db?socket= => socket must be
             mysql://u@h/db?socket=/s&ssl-mode=REQUIRED => carries no TLS";
         for (url, expected) in cases.lines().map(|case| case.trim().split_once(" => ").unwrap()) {

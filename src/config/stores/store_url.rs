@@ -1,13 +1,11 @@
 //! `store.url`. No message here repeats the URL, which may hold a password.
 
-use std::{fmt, path::PathBuf, str::FromStr};
+use std::{collections::BTreeSet, fmt, path::PathBuf, str::FromStr};
 
 use percent_encoding::percent_decode_str;
+use tokio_postgres::config::Host;
 
-use super::{
-    mysql_url::{MySqlTls, MySqlUrl},
-    postgres_url::PostgresUrl,
-};
+use super::{mysql_url::MySqlUrl, postgres_url::PostgresUrl};
 use crate::config::values::deserialize_from_str;
 
 deserialize_from_str!(StoreUrl, RedisUrl);
@@ -44,7 +42,36 @@ impl StoreUrl {
             StoreUrl::Sqlite(_) => false,
             StoreUrl::Redis(url) => url.tls,
             StoreUrl::Postgres(url) => url.tls.is_requested(),
-            StoreUrl::MySql(url) => url.tls != MySqlTls::Disabled,
+            StoreUrl::MySql(url) => url.tls.is_required(),
+        }
+    }
+
+    /// The same for two URLs that lead to the same records, whatever their logins, their TLS and the order of their hosts.
+    pub fn identity(&self, prefix: &str) -> String {
+        match self {
+            StoreUrl::Sqlite(path) => {
+                format!("sqlite:{}", std::path::absolute(path).as_ref().unwrap_or(path).display())
+            }
+            StoreUrl::Redis(url) => {
+                let nodes = sorted(url.nodes.iter().map(|(host, port)| format!("{}:{port}", host.to_lowercase())));
+                let master = if let Topology::Sentinel { master } = &url.topology { master.as_str() } else { "" };
+                format!("redis:{nodes}/{master}/{}/{prefix}", url.database)
+            }
+            StoreUrl::Postgres(url) => {
+                let driver = &url.driver;
+                let names = driver.get_hosts().iter().map(|host| match host {
+                    Host::Tcp(name) => name.to_lowercase(),
+                    Host::Unix(folder) => folder.display().to_string(),
+                });
+                let addresses = driver.get_hostaddrs().iter().map(ToString::to_string);
+                let port = |position| *driver.get_ports().get(position).or(driver.get_ports().first()).unwrap_or(&5432);
+                let hosts = names.enumerate().chain(addresses.enumerate());
+                let hosts = sorted(hosts.map(|(position, host)| format!("{host}:{}", port(position))));
+                // The options can choose a schema.
+                let (database, options) = (driver.get_dbname().or(driver.get_user()), driver.get_options());
+                format!("postgres:{hosts}/{}/{}", database.unwrap_or_default(), options.unwrap_or_default())
+            }
+            StoreUrl::MySql(url) => format!("mysql:{}", url.place()),
         }
     }
 }
@@ -123,6 +150,10 @@ impl FromStr for RedisUrl {
     }
 }
 
+fn sorted(hosts: impl Iterator<Item = String>) -> String {
+    Vec::from_iter(BTreeSet::from_iter(hosts)).join(",")
+}
+
 fn node(text: &str, default_port: u16) -> Option<(String, u16)> {
     let (host, port) = match text.rsplit_once(':') {
         Some((host, port)) if !port.contains(']') => (host, port.parse().ok()?),
@@ -144,5 +175,32 @@ impl fmt::Display for StoreUrl {
             StoreUrl::Postgres(url) => url.fmt(out),
             StoreUrl::MySql(url) => write!(out, "MySQL at {}", url.host),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::StoreUrl;
+
+    #[test]
+    fn a_store_is_its_kind_hosts_database_and_prefix() {
+        let identity = |url: &str, prefix| url.parse::<StoreUrl>().unwrap().identity(prefix);
+        let cases = "redis://a = rediss://user:secret@A:6379/0
+            redis+cluster://a,b = redis+cluster://b,a
+            postgres://u@a,b:1/db = postgresql://v:secret@b:1,a:5432/db?sslmode=require
+            mysql://u@a/db = mariadb://v:secret@a:3306/db?ssl-mode=REQUIRED
+            sqlite:a.db = sqlite:./a.db
+            redis://a ! redis://a:1
+            redis://a ! redis://a/1
+            redis+sentinel://a/one ! redis+sentinel://a/two
+            postgres://u@a/db ! postgres://u@a/other
+            postgres://u@a ! postgres://v@a
+            postgres://u@a/db ! postgres://u@a/db?options=-csearch_path%3Dother
+            mysql://u@a/db ! mysql://u@a/db?socket=/s";
+        for case in cases.lines() {
+            let [one, sign, other] = Vec::from_iter(case.split_whitespace())[..] else { panic!("{case}") };
+            assert_eq!(identity(one, "p") == identity(other, "p"), sign == "=", "{case}");
+        }
+        assert_ne!(identity("redis://a", "p"), identity("redis://a", "q"));
     }
 }

@@ -4,6 +4,7 @@ mod errors;
 mod limits;
 mod routing;
 mod spellings;
+mod state_dir;
 mod values;
 
 use std::path::Path;
@@ -29,5 +30,5 @@ fn config(text: &str) -> Config {
 
 fn load(folder: &Path, bytes: &[u8]) -> Result<Config, ConfigErrors> {
     std::fs::write(folder.join("g.yaml"), bytes).unwrap();
-    Source { file: Some(folder.join("g.yaml")), ..Source::default() }.load()
+    Source { file: Some(folder.join("g.yaml")), overrides: vec![("state_dir", "state".into())] }.load()
 }

@@ -161,7 +161,7 @@ fn paths_are_relative_to_the_file() {
     std::fs::write(folder.path().join("keys.json"), r#"{"keys": [{}]}"#).unwrap();
     let settings =
         load(folder.path(), format!("{BACKEND}jwt: {{jwks: keys.json, audience: a}}").as_bytes()).unwrap().settings;
-    assert!(settings.store.url == StoreUrl::Sqlite(folder.path().join("oncegate.db")));
+    assert!(settings.store.url == StoreUrl::Sqlite(folder.path().join("state/oncegate.db")));
 }
 
 #[test]

@@ -120,8 +120,7 @@ fn a_trusted_proxy_is_a_network_or_one_address() {
 fn listener_settings_that_are_unsafe_are_warned_of() {
     for (text, cause) in [
         ("trusted_proxies: 0.0.0.0/0", "includes every address"),
-        ("listen: 0.0.0.0:80\nproxy_protocol: true", "claim any address"),
-        ("reuse_port: true", "set `admin.token`"),
+        ("listen: 0.0.0.0:80\nstore: {url: 'redis://a'}\nproxy_protocol: true", "claim any address"),
     ] {
         assert!(super::config(text).warnings.iter().any(|warning| warning.to_string().contains(cause)), "{text}");
     }

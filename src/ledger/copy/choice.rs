@@ -24,6 +24,10 @@ pub fn precedence(codec: &Codec, id: Id, source: &Bytes, is_open: bool, target: 
         Some(EntryKind::Record) => of_record(codec, id, source, is_open, target),
         Some(EntryKind::Loss) => of_loss(source, target),
         Some(EntryKind::ReplayCount) if Tally::read(source) > Tally::read(target) => Precedence::Replaces,
+        // A beat's version is its number.
+        Some(EntryKind::Scratch) if version_of(source).map(|it| it.0) > version_of(target).map(|it| it.0) => {
+            Precedence::Replaces
+        }
         // An id names one event. The target has it, or the blank that its delivery left.
         Some(EntryKind::ReplayCount | EntryKind::Event | EntryKind::SealedEvent) => Precedence::Same,
         _ => Precedence::Unordered,

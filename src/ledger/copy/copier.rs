@@ -13,6 +13,7 @@ use crate::{
         EntryKind, LedgerError,
         entries::{Entries, Seen, blank, fresh_id},
         guards::holders_in,
+        losses::is_beat,
         timed_store::TimedStore,
     },
     operation::{Id, Precedence, Timestamp},
@@ -80,13 +81,20 @@ impl Copier {
 
     /// Tells `report` of each chunk of entries once the target has it.
     pub async fn run(&self, mut report: impl FnMut(&[CopiedEntry])) -> Result<(), CopyError> {
-        let copy_chunk = |entries: Vec<Entry>| {
-            let is_shared = |entry: &Entry| EntryKind::of(&entry.bytes) != Some(EntryKind::Scratch);
-            try_join_all(entries.into_iter().filter(is_shared).map(|entry| self.copy(entry)))
+        let copy_chunk = async |entries: Vec<Entry>| {
+            let is_scratch = |entry: &Entry| EntryKind::of(&entry.bytes) == Some(EntryKind::Scratch);
+            let (scratch, shared): (Vec<_>, Vec<_>) = entries.into_iter().partition(is_scratch);
+            Ok((try_join_all(shared.into_iter().map(|entry| self.copy(entry))).await?, scratch))
         };
         let mut chunks = pin!(self.chunks().map_ok(copy_chunk).try_buffer_unordered(CHUNKS_AT_ONCE));
-        while let Some(chunk) = chunks.try_next().await? {
+        let mut beats = Vec::new();
+        while let Some((chunk, scratch)) = chunks.try_next().await? {
             report(&chunk);
+            beats.extend(scratch.into_iter().filter(is_beat));
+        }
+        // Beats tell gateways that nothing is lost, should the target take the source's address. So they go last.
+        for beats in beats.chunks(CHUNK_LENGTH) {
+            try_join_all(beats.iter().map(|beat| self.copy(beat.clone()))).await?;
         }
         // Whatever gateways write to the target after this is then dated later than all that was copied.
         sleep(self.target_lag().await? + Duration::from_millis(1)).await;

@@ -228,3 +228,12 @@ async fn clocks_that_are_far_apart_are_refused() {
         assert!(matches!(Pair { source, target }.copier().check().await, Err(CopyError::Clocks(_))));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn beats_are_copied_and_the_higher_number_wins() {
+    let beat = |id, number| Entry { ttl: HOUR * 100, ..entry(id, 0, number, b"") };
+    let pair = Pair::holding(&[beat(ID, 4), beat(RIVAL, 4), beat(GUARD, 4)], &[beat(ID, 2), beat(RIVAL, 6)]);
+    assert_eq!(pair.copy().await, []);
+    let numbers = [ID, RIVAL, GUARD].map(|id| pair.target.bytes(id).map(|bytes| bytes[8]));
+    assert_eq!(numbers, [4, 6, 4].map(Some));
+}

@@ -1,7 +1,7 @@
 //! The stored form of the last loss, and its event.
 //!
 //! ```text
-//! 0xA0 | version (8) | when it was noticed (8) | when it was accepted, or 0 (8) | holds (1) | recorder (8) | the note, sealed
+//! 0xA0 | version (8) | when it was noticed (8) | when it was accepted, or 0 (8) | hold (1) | recorder (8) | the note, sealed
 //! ```
 
 use std::time::Duration;
@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::{
     ledger::{EntryKind, OutboxEvent},
-    operation::{Acceptance, Damaged, Id, Loss, Timestamp, Token},
+    operation::{Acceptance, Damaged, Hold, Id, Loss, Timestamp, Token},
     store::Entry,
 };
 
@@ -26,7 +26,11 @@ pub fn encode(loss: &Loss, version: Token) -> Entry {
     let mut bytes = EntryKind::Loss.header(version);
     bytes.put_u64(loss.noticed_at.0);
     bytes.put_u64(loss.acceptance.as_ref().map_or(0, |acceptance| acceptance.at.0));
-    bytes.put_u8(loss.holds.into());
+    bytes.put_u8(match loss.hold {
+        Hold::None => 0,
+        Hold::All => 1,
+        Hold::UnlessExempt => 2,
+    });
     bytes.put_u64(loss.recorder.0);
     bytes.extend(loss.acceptance.iter().flat_map(|acceptance| &acceptance.sealed_note));
     Entry::unlisted(LOSS_ID, bytes, TTL)
@@ -39,9 +43,14 @@ pub fn decode(bytes: &[u8]) -> Result<Loss, Damaged> {
         return Err(Damaged::UnknownFormat(format));
     }
     let (noticed_at, accepted_at) = (Timestamp(fixed.get_u64()), Timestamp(fixed.get_u64()));
-    let (holds, recorder) = (fixed.get_u8() != 0, Token(fixed.get_u64()));
+    let hold = match fixed.get_u8() {
+        0 => Hold::None,
+        2 => Hold::UnlessExempt,
+        _ => Hold::All,
+    };
+    let recorder = Token(fixed.get_u64());
     let acceptance = (accepted_at.0 != 0).then(|| Acceptance { at: accepted_at, sealed_note: note.to_vec().into() });
-    Ok(Loss { noticed_at, recorder, holds, acceptance })
+    Ok(Loss { noticed_at, recorder, hold, acceptance })
 }
 
 pub fn event(loss: &Loss, version: Token) -> OutboxEvent {
@@ -65,7 +74,7 @@ mod tests {
         let fields = [1u64, 2, 3].map(u64::to_be_bytes).concat();
         let bytes = [&[0xA0][..], &fields, &[1], &4u64.to_be_bytes(), b"Told"].concat();
         let loss = decode(&bytes).unwrap();
-        assert_eq!((loss.noticed_at, loss.holds, loss.recorder), (Timestamp(2), true, Token(4)));
+        assert_eq!((loss.noticed_at, loss.hold, loss.recorder), (Timestamp(2), Hold::All, Token(4)));
         assert_eq!(encode(&loss, Token(1)).bytes, bytes);
         assert_eq!(LOSS_ID.to_string(), "006f6e6365676174653a6c6f73736573");
     }

@@ -1,6 +1,7 @@
-//! Noticing a loss: each part of the store is given a beat, and must still hold the one before.
+//! Noticing a loss: each part of the store is given a beat, and must still hold the one before. For a gateway's first
+//! beat, the one before is the last of the process before it, which it inherits.
 
-use std::{sync::atomic::Ordering::Relaxed, time::Duration};
+use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
@@ -10,8 +11,11 @@ use super::{LOSS_ID, Losses, beat::Beat};
 use crate::{
     ledger::LedgerError,
     operation::{ClaimTerms, Id, Timestamp},
-    store::{StoreError, Swap, Timed, Write, version_of},
+    store::{StoreError, Swap, Timed, Witness, Write, version_of},
 };
+
+/// How long a claim may be judged without the losses that other gateways have recorded.
+pub const MAX_REFRESH_AGE: Duration = Duration::from_secs(2);
 
 /// This gateway's beats in one part of the store.
 #[derive(Default)]
@@ -37,39 +41,57 @@ impl Losses {
         tokio::try_join!(parts, self.refresh()).map(drop)
     }
 
-    /// Whether a claim must be checked once it is won: because a loss would stop it, or because this gateway has not yet
-    /// begun to watch its part of the store.
-    pub(in crate::ledger) fn must_check(&self, id: Id, terms: &ClaimTerms) -> bool {
-        self.would_stop(terms) || self.marker_beside(id).is_none() || !self.has_read.load(Relaxed)
+    /// Afterwards [`Losses::last`] has every loss that this gateway is able to notice in the part of the store that holds
+    /// `id`. It fails if it cannot tell.
+    pub async fn check_beside(&self, id: Id) -> Result<(), LedgerError> {
+        // The store's parts are known only once it has been reached.
+        self.refresh().await?;
+        self.check_part(self.part_of(id)).await
+    }
+
+    /// Call before the first beat, with what an earlier process took from [`Losses::beats`].
+    pub fn inherit(&self, beats: Vec<Beat>) {
+        *self.inherited.lock() = beats;
+    }
+
+    /// The last beat that each part of the store is known to have acknowledged.
+    pub fn beats(&self) -> Vec<Beat> {
+        // Read first, since an inherited beat is dropped only after the one that takes its place is there.
+        let unchecked = self.inherited.lock().clone();
+        (0..self.parts()).filter_map(|part| self.last_beat(part)).chain(unchecked).collect()
+    }
+
+    /// Waits until [`Losses::beats`] has changed since the last call ended.
+    pub async fn next_beat(&self) {
+        self.has_beaten.notified().await;
+    }
+
+    /// For a write to `id` that rests on [`Losses::last`], which must be read afterwards. If the store vouches for the
+    /// write, no loss has been missed. With `None`, or if it does not, only a check can tell.
+    pub(in crate::ledger) fn witness(&self, id: Id) -> Option<Witness> {
+        let beat = self.last_beat(self.part_of(id))?;
+        self.refreshed_at.lock().is_some_and(|at| at.elapsed() <= MAX_REFRESH_AGE).then(|| beat.witness())
     }
 
     /// A failure to check matters only to a claim that a loss would stop.
     pub(in crate::ledger) async fn check_for(&self, id: Id, terms: &ClaimTerms) -> Result<(), LedgerError> {
-        self.check_beside(id).await.or_else(|error| if self.would_stop(terms) { Err(error) } else { Ok(()) })
+        let would_stop = self.wanted_hold.covers(terms.is_exempt) || terms.first_sent.is_some();
+        self.check_for_claim(id).await.or_else(|error| if would_stop { Err(error) } else { Ok(()) })
     }
 
     pub(in crate::ledger) async fn has_lost_since(&self, id: Id, since: Timestamp) -> Result<bool, LedgerError> {
-        self.check_beside(id).await?;
+        self.check_for_claim(id).await?;
         Ok(self.last().is_some_and(|loss| loss.noticed_at >= since))
-    }
-
-    /// An entry that is there for as long as the part of the store that holds `id` has not been emptied.
-    pub(in crate::ledger) fn marker_beside(&self, id: Id) -> Option<Id> {
-        self.last_beat(self.part_of(id)).map(Beat::id)
-    }
-
-    fn would_stop(&self, terms: &ClaimTerms) -> bool {
-        self.wants_hold || terms.first_sent.is_some()
     }
 
     /// In a cluster it leaves the recorded loss to the background, so that the claims of every shard do not depend on the
     /// one that holds it.
-    async fn check_beside(&self, id: Id) -> Result<(), LedgerError> {
-        let part = self.part_of(id);
-        if part != self.part_of(LOSS_ID) && self.has_read.load(Relaxed) {
+    async fn check_for_claim(&self, id: Id) -> Result<(), LedgerError> {
+        let (part, has_read) = (self.part_of(id), self.refreshed_at.lock().is_some());
+        if part != self.part_of(LOSS_ID) && has_read {
             return Box::pin(self.check_part(part)).await;
         }
-        Box::pin(async { tokio::try_join!(self.check_part(part), self.refresh()).map(drop) }).await
+        Box::pin(self.check_beside(id)).await
     }
 
     fn part_of(&self, id: Id) -> u8 {
@@ -87,7 +109,7 @@ impl Losses {
             loop {
                 let last = self.last_beat(part);
                 if let Some(last) = last
-                    && last.is_in(store.get(last.id()).await?.value.as_deref())
+                    && last.is_in(store.get(last.id()).await?.value.as_deref(), store.can_fail_over())
                 {
                     return Ok(());
                 }
@@ -110,10 +132,11 @@ impl Losses {
             let earliest = not_before();
             self.write_beat(last.next()).await?;
             let Timed { now, value } = self.entries.store.get(last.id()).await?;
-            if last.is_in(value.as_deref()) {
+            if last.is_in(value.as_deref(), self.entries.store.can_fail_over()) {
                 // An older beat may be the first sign of a loss that the next one shows, and that is already recorded.
                 let seen_at = if last.is_newer_than(value.as_deref()) { last.seen_at } else { now.max(earliest) };
                 *remembered.lock() = Some(last.next().seen(seen_at));
+                self.has_beaten.notify_one();
                 return Ok(());
             }
             if !last.may_have_expired(now) {
@@ -122,12 +145,36 @@ impl Losses {
             *remembered.lock() = None;
         }
 
-        // Both ids are written, so that a failover which drops the next beat finds an older one in its place.
-        let (earliest, start) = (not_before(), *first.get_or_insert_with(|| Beat::first(part)));
-        let second = start.seen(self.write_beat(start).await?).next();
-        let now = self.write_beat(second).await?;
-        (*first, *remembered.lock()) = (None, Some(second.seen(now.max(earliest))));
-        Ok(())
+        loop {
+            // Both ids are written, so that a failover which drops the next beat finds an older one in its place.
+            let (earliest, start) = (not_before(), *first.get_or_insert_with(|| Beat::first(part)));
+            let second = start.seen(self.write_beat(start).await?).next();
+            let now = self.write_beat(second).await?;
+
+            // Until now only the inherited beats could show a loss, and from now on these do.
+            let is_whole = self.check_inherited(part).await?;
+            *remembered.lock() = is_whole.then(|| second.seen(now.max(earliest)));
+            self.inherited.lock().retain(|beat| self.part_of(beat.id()) != part);
+            if is_whole {
+                *first = None;
+                self.has_beaten.notify_one();
+                return Ok(());
+            }
+        }
+    }
+
+    /// False if it has reported a loss. It reads both ids, since the earlier process may have written one after the loss.
+    async fn check_inherited(&self, part: u8) -> Result<bool, LedgerError> {
+        let (store, mut inherited) = (&self.entries.store, self.inherited.lock().clone());
+        inherited.retain(|beat| self.part_of(beat.id()) == part);
+        for beat in inherited.into_iter().flat_map(|beat| [beat, beat.previous()]) {
+            let Timed { now, value } = store.get(beat.id()).await?;
+            if !beat.is_in(value.as_deref(), store.can_fail_over()) && !beat.may_have_expired(now) {
+                self.report(beat.seen_at, now).await?;
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Gives the store's time.

@@ -5,20 +5,17 @@ mod beat;
 mod entry;
 mod heartbeat;
 
-use std::{
-    future::ready,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-};
+use std::{future::ready, sync::Arc};
 
 use bytes::Bytes;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
+use tokio::{sync::Notify, time::Instant};
 
 use self::heartbeat::Heartbeat;
+#[cfg(test)]
+pub use self::heartbeat::MAX_REFRESH_AGE;
 pub use self::{
-    beat::BEAT_INTERVAL,
+    beat::{BEAT_INTERVAL, Beat, is_beat},
     entry::{LOSS_ID, decode},
 };
 use super::{
@@ -28,7 +25,7 @@ use super::{
 };
 use crate::{
     config::OnLoss,
-    operation::{Loss, LossReport, LossView, Timestamp, Token},
+    operation::{Hold, Loss, LossReport, LossView, Timestamp, Token},
     store::Write,
     telemetry::metric,
 };
@@ -38,24 +35,33 @@ pub struct Losses {
     outbox: Arc<Outbox>,
     /// Names this process in a loss that it records.
     process: Token,
-    wants_hold: bool,
-    /// Whether the store has been asked for its last loss yet.
-    has_read: AtomicBool,
+    wanted_hold: Hold,
+    /// When the store was last asked for its last loss, and answered.
+    refreshed_at: Mutex<Option<Instant>>,
     last: RwLock<Option<Arc<Loss>>>,
     /// One for each part that a store can have.
     heartbeats: Vec<Heartbeat>,
+    /// An earlier process's beats, until they have been looked for.
+    inherited: Mutex<Vec<Beat>>,
+    has_beaten: Notify,
 }
 
 impl Losses {
-    pub(super) fn new(entries: &Arc<Entries>, outbox: &Arc<Outbox>, on_loss: OnLoss) -> Losses {
+    pub(super) fn new(entries: &Arc<Entries>, outbox: &Arc<Outbox>, on_loss: Option<OnLoss>) -> Losses {
         Losses {
             entries: entries.clone(),
             outbox: outbox.clone(),
             process: fresh_token(),
-            wants_hold: on_loss == OnLoss::Hold,
-            has_read: false.into(),
+            wanted_hold: match on_loss {
+                Some(OnLoss::Continue) => Hold::None,
+                None => Hold::UnlessExempt,
+                Some(OnLoss::Hold) => Hold::All,
+            },
+            refreshed_at: Mutex::default(),
             last: RwLock::default(),
             heartbeats: (0..u8::MAX).map(|_| Heartbeat::default()).collect(),
+            inherited: Mutex::default(),
+            has_beaten: Notify::new(),
         }
     }
 
@@ -64,8 +70,8 @@ impl Losses {
         self.last.read().clone()
     }
 
-    pub fn is_holding(&self) -> bool {
-        self.last().is_some_and(|loss| loss.is_holding())
+    pub fn hold_in_force(&self) -> Hold {
+        self.last().map_or(Hold::None, |loss| loss.hold_in_force())
     }
 
     /// Learns what other gateways have recorded, and writes back what the store has forgotten.
@@ -93,7 +99,7 @@ impl Losses {
     fn loss_between(&self, last_whole_at: Timestamp, noticed_at: Timestamp, last: Option<&Loss>) -> Loss {
         Loss::reported(
             last,
-            LossReport { last_whole_at, noticed_at, reporter: self.process, wants_hold: self.wants_hold },
+            LossReport { last_whole_at, noticed_at, reporter: self.process, wanted_hold: self.wanted_hold },
         )
     }
 
@@ -111,7 +117,6 @@ impl Losses {
                 decoded.as_ref().inspect_err(|damage| self.entries.report_damage(LOSS_ID, damage)).is_err();
             let stored = decoded.unwrap_or_default();
             stored.iter().for_each(|stored| self.learn(stored));
-            self.has_read.store(true, Relaxed);
 
             // An entry that cannot be read stands for a loss at an unknown time, so it is replaced by one at this time.
             let (last, now, version) = (self.last(), self.entries.now(), fresh_token());
@@ -128,8 +133,11 @@ impl Losses {
             let entry = entry::encode(&next, version);
             ready(Ok((Some((entry.bytes.clone(), Write { events, ..Write::insert(entry) })), Some(next))))
         };
-        let loss = self.entries.update(&mut seen, supersede).await?;
-        Ok(loss.inspect(|loss| self.learn(loss)))
+        let asked_at = seen.asked_at;
+        let loss = self.entries.update(&mut seen, supersede).await?.inspect(|loss| self.learn(loss));
+        let mut refreshed_at = self.refreshed_at.lock();
+        *refreshed_at = asked_at.max(*refreshed_at);
+        Ok(loss)
     }
 
     /// Takes in a loss that the store has been seen to hold. Every gateway logs it, and only its recorder counts it.
@@ -147,7 +155,11 @@ impl Losses {
         if loss.is_holding() {
             tracing::error!(
                 noticed_at,
-                "the store has lost records, so new operations are held until `oncegate ops accept-loss`"
+                store = self.entries.store.name,
+                not_held =
+                    loss.hold.eq(&Hold::UnlessExempt).then_some("routes with first_sent or on_store_error: forward"),
+                "the store has lost records, so new operations are held, since a retry of a lost one would run again; to \
+                 go on, run: oncegate ops accept-loss --note 'why that is safe'"
             );
         } else if loss.acceptance.is_none() {
             tracing::error!(noticed_at, "the store has lost records, so a retry of an earlier operation may run again");

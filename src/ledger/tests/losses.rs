@@ -1,16 +1,27 @@
 use super::*;
 use crate::{
     config::OnLoss,
-    operation::{Availability, Timestamp},
+    operation::{Availability, Hold, Timestamp},
 };
 
 const OTHER: Id = Id([8; 16]);
 const SECOND: Duration = Duration::from_secs(1);
 
-async fn watching(store: &Arc<Memory>, on_loss: OnLoss) -> Arc<Ledger> {
+fn starting(store: &Arc<Memory>, on_loss: Option<OnLoss>) -> Arc<Ledger> {
     let ledger = Ledger::new(store.clone(), None, &config::StoreSettings { on_loss, ..Default::default() });
     ledger.outbox.configure(false, true);
+    ledger
+}
+
+async fn watching(store: &Arc<Memory>, on_loss: impl Into<Option<OnLoss>>) -> Arc<Ledger> {
+    let ledger = starting(store, on_loss.into());
     ledger.losses.check().await.unwrap();
+    ledger
+}
+
+fn heir(store: &Arc<Memory>, beats: &[Beat]) -> Arc<Ledger> {
+    let ledger = starting(store, None);
+    ledger.losses.inherit(beats.iter().map(|beat| beat.to_string().parse().unwrap()).collect());
     ledger
 }
 
@@ -27,10 +38,14 @@ impl Ledger {
         }
     }
 
+    fn is_holding(&self) -> bool {
+        self.losses.hold_in_force() != Hold::None
+    }
+
     /// A claim that is won is given up again.
     async fn bar_on(self: &Arc<Self>, id: Id, first_sent: Option<Timestamp>) -> Option<Availability> {
         let mut request = request(id, Ok(()));
-        request.terms.first_sent = first_sent;
+        (request.terms.first_sent, request.terms.is_exempt) = (first_sent, first_sent.is_some());
         match self.claim(request).await.unwrap() {
             ClaimResult::Denied(Denial::StoreLost) => Some(Availability::Held),
             ClaimResult::Denied(Denial::KeyTooOld) => Some(Availability::TooOld),
@@ -115,13 +130,13 @@ async fn a_hold_whose_entry_is_deleted_or_damaged_goes_on_until_it_is_accepted()
 
     store.put(damaged(Duration::ZERO), IndexTimes::default());
     ledger.losses.refresh().await.unwrap();
-    assert!(watching(&store, OnLoss::Continue).await.losses.is_holding());
+    assert!(watching(&store, OnLoss::Continue).await.is_holding());
 
     store.put(damaged(HOUR), IndexTimes::default());
     let restarted = watching(&store, OnLoss::Hold).await;
-    assert!(restarted.losses.is_holding());
+    assert!(restarted.is_holding());
     restarted.losses.accept("on-call", "Clients were told").await.unwrap();
-    assert!(!watching(&store, OnLoss::Hold).await.losses.is_holding());
+    assert!(!watching(&store, OnLoss::Hold).await.is_holding());
 }
 
 #[tokio::test(start_paused = true)]
@@ -166,4 +181,90 @@ async fn a_holder_that_was_paused_through_a_loss_does_not_send() {
     other.sent(ID).await.settle(kept("paid")).await;
     empty(&store).await;
     assert!(!claim.may_send().await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_written_hold_covers_an_exempt_route_and_the_widest_wish_wins() {
+    let [hold, go_on] = [OnLoss::Hold, OnLoss::Continue].map(Some);
+    for (first, second, held) in [(None, go_on, [true, false]), (None, hold, [true, true]), (go_on, go_on, [false; 2])]
+    {
+        let store = Memory::new();
+        let (first, second) = (watching(&store, first).await, watching(&store, second).await);
+        empty(&store).await;
+        for ledger in [&first, &second, &first] {
+            ledger.losses.check_beside(ID).await.unwrap();
+        }
+        sleep(SECOND * 6).await;
+        let bars = [first.bar_on(ID, None).await, first.bar_on(OTHER, Some(store.now())).await];
+        assert_eq!(bars.map(|bar| bar == Some(Availability::Held)), held);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_needs_no_check_while_the_store_vouches_for_it_and_its_news_is_fresh() {
+    let store = Memory::new();
+    let ledger = starting(&store, None);
+    assert!(!ledger.won(Id([1; 16])).await.is_vouched);
+    let mut failing = ledger.sent(ID).await;
+    assert!(failing.is_vouched && failing.may_send().await);
+    failing.settle(ERROR).await;
+    assert!(ledger.won(ID).await.is_vouched, "a claim over a failed record");
+    sleep(SECOND * 3).await;
+    assert_eq!([ledger.won(OTHER).await.is_vouched, ledger.won(Id([2; 16])).await.is_vouched], [false, true]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_emptied_store_is_not_left_to_say_that_a_refused_operation_never_ran() {
+    let store = Memory::new();
+    let ledger = watching(&store, None).await;
+    ledger.sent(ID).await.settle(kept("paid")).await;
+    empty(&store).await;
+    assert!(matches!(ledger.try_claim(ID, Err(Refusal::Overloaded)).await, Ok(ClaimResult::Denied(Denial::StoreLost))));
+    assert_eq!(ledger.phase().await, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_check_fails_if_it_cannot_tell() {
+    let store = Memory::new();
+    let ledger = watching(&store, OnLoss::Continue).await;
+    *store.health.lock() = Health::Down;
+    assert!(ledger.losses.check_beside(ID).await.is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn inherited_beats_show_a_loss_for_a_week() {
+    for (is_lost, absence, is_held) in [(false, HOUR, false), (true, HOUR * 167, true), (true, HOUR * 169, false)] {
+        let store = Memory::new();
+        let beats = watching(&store, None).await.losses.beats();
+        if is_lost {
+            empty(&store).await;
+        }
+        sleep(absence).await;
+        let heir = heir(&store, &beats);
+        assert_eq!(heir.losses.beats(), beats, "they must be passed on until they have been looked for");
+        assert_eq!(heir.bar_on(ID, None).await.is_some(), is_held, "{absence:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_beat_that_a_dying_gateway_wrote_after_a_loss_does_not_hide_it_from_its_heir() {
+    let store = Memory::new();
+    let dying = watching(&store, None).await;
+    let saved = dying.losses.beats();
+    dying.beat_for(BEAT_INTERVAL).await;
+    empty(&store).await;
+    *store.health.lock() = Health::Mute;
+    dying.beat_for(BEAT_INTERVAL).await;
+    *store.health.lock() = Health::Well;
+    assert_eq!(heir(&store, &saved).bar_on(ID, None).await, Some(Availability::Held));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_heir_does_not_undo_the_acceptance_of_the_loss_that_it_finds() {
+    let store = Memory::new();
+    let (stopped, running) = (watching(&store, None).await.losses.beats(), watching(&store, None).await);
+    empty(&store).await;
+    running.beat_for(SECOND).await;
+    running.losses.accept("on-call", "Clients were told").await.unwrap();
+    assert_eq!(heir(&store, &stopped).bar_on(ID, None).await, None);
 }

@@ -42,7 +42,14 @@ fn fresh() -> (Arc<Memory>, Arc<Ledger>) {
 fn request(id: Id, admission: Result<(), Refusal>) -> ClaimRequest {
     ClaimRequest {
         id,
-        terms: ClaimTerms { intent: intent(1, 1), policy: POLICY, first_sent: None, reruns_unknown: false },
+        terms: ClaimTerms {
+            intent: intent(1, 1),
+            policy: POLICY,
+            first_sent: None,
+            reruns_unknown: false,
+            is_exempt: false,
+        },
+        max_response: 1000,
         guards: Vec::new(),
         is_limited: false,
         runs_without_store: false,

@@ -3,9 +3,9 @@
 use std::{panic::AssertUnwindSafe, time::Duration};
 
 use futures_util::FutureExt;
-use mysql_async::{Conn, Error, Opts, Row, prelude::Queryable};
+use mysql_async::{Conn, DriverError, Error, Row, prelude::Queryable};
 
-use crate::{store::sql::check_schema_version, telemetry::causes};
+use crate::{config::MySqlOptions, store::sql::check_schema_version, telemetry::causes};
 
 /// The server ends a session that is idle for this long, and with it any transaction that a failure left open.
 pub const MAX_IDLE: Duration = Duration::from_secs(30);
@@ -14,9 +14,21 @@ const NO_SUCH_TABLE: u16 = 1146;
 const DEADLOCK: u16 = 1213;
 const MAX_DEADLOCKS: usize = 3;
 
-pub async fn connect_to_mysql(options: &Opts) -> Result<Conn, String> {
+/// A server that is `read_only` still takes writes from a privileged user. On one, this fails with `TOO_MANY_ROWS`, which
+/// stops the statements after it. MariaDB 12 has words for the variable's values.
+const REQUIRE_WRITABLE: &str = "SET @writable =
+    (SELECT 1 UNION ALL SELECT 0 FROM DUAL WHERE CAST(@@global.read_only AS BINARY) NOT IN ('0', 'OFF'))";
+const TOO_MANY_ROWS: u16 = 1242;
+
+pub async fn connect_to_mysql(options: &MySqlOptions) -> Result<Conn, String> {
+    let connect = async {
+        match (Conn::new(options.first.clone()).await, &options.without_tls) {
+            (Err(Error::Driver(DriverError::NoClientSslFlagFromServer)), Some(plain)) => Conn::new(plain.clone()).await,
+            (connection, _) => connection,
+        }
+    };
     // The library panics where the server asks for a way to log in that it was built without.
-    match AssertUnwindSafe(Conn::new(options.clone())).catch_unwind().await {
+    match AssertUnwindSafe(connect).catch_unwind().await {
         Ok(connection) => connection.map_err(describe_connect_error),
         Err(_) => Err("the login failed; the user must have caching_sha2_password or mysql_native_password".into()),
     }
@@ -41,7 +53,7 @@ pub fn describe_mysql_error(error: Error) -> String {
     causes(cause)
 }
 
-pub async fn open_session(options: &Opts, timeout: Duration) -> Result<Conn, String> {
+pub async fn open_session(options: &MySqlOptions, timeout: Duration) -> Result<Conn, String> {
     let mut connection = connect_to_mysql(options).await?;
     let version = prepare(&mut connection, timeout).await.map_err(describe_mysql_error)?;
     check_schema_version(version).map(|()| connection)
@@ -79,11 +91,17 @@ async fn schema_version(connection: &mut Conn) -> Result<Option<i64>, Error> {
 /// Sends the statements in one message, and gives each one's rows. They hold one transaction at most, so after a
 /// deadlock, which undoes it, they can all be sent again.
 pub async fn run_together(connection: &mut Conn, statements: &[String]) -> Result<Vec<Vec<Row>>, Error> {
-    let (text, mut deadlocks) = (statements.join(";\n"), 0);
+    let writes = statements.iter().any(|it| ["INSERT", "UPDATE", "DELETE"].iter().any(|verb| it.starts_with(verb)));
+    let all =
+        Vec::from_iter(writes.then_some(REQUIRE_WRITABLE).into_iter().chain(statements.iter().map(String::as_str)));
+    let (text, mut deadlocks) = (all.join(";\n"), 0);
     loop {
-        match results(connection, &text, statements.len()).await {
+        match results(connection, &text, all.len()).await {
             Err(Error::Server(error)) if error.code == DEADLOCK && deadlocks < MAX_DEADLOCKS => deadlocks += 1,
-            results => return results,
+            Err(Error::Server(error)) if error.code == TOO_MANY_ROWS => {
+                return Err(Error::Other("the server is read-only".into()));
+            }
+            results => return results.map(|mut results| results.split_off(writes.into())),
         }
     }
 }

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     operation::{Id, Timestamp},
     store::{
-        Index, MAX_PURGED, MAX_TAKEN, StoreError, Swap, Timed, Write,
+        Index, MAX_PURGED, MAX_TAKEN, StoreError, Swap, Timed, Witness, Write,
         batch::BatchResult,
         sql::{Database, SqlRow, SqlValue},
     },
@@ -63,9 +63,10 @@ impl Database for MySqlPool {
         let versions = versions.collect::<Result<BTreeMap<_, _>, StoreError>>()?;
         let obstacles = FoundRecords::read(obstacles, clock)?;
 
+        let witness = Witness::of_batch(&writes).filter(|it| versions.get(&it.id) == Some(&(it.version.0 as i64)));
         let reply = |write: &Write| {
             let swap = if versions.get(&write.entry.id) == Some(&statements::version(&write.entry)) {
-                Some(Swap::Written)
+                Some(write.landed(witness))
             } else {
                 obstacles.get(write.entry.id)?.and_then(|found| write.compare(found))
             };
@@ -116,13 +117,15 @@ impl MySqlPool {
     }
 }
 
-/// Versions are read while the rows are locked. What stood in a write's way may be large, so it is read afterwards.
+/// Versions are read while the rows are locked, and the witness's with them. What stood in a write's way may be large, so
+/// it is read afterwards.
 fn write_statements(writes: &[Write], max_size: i32) -> Vec<String> {
     // Of several writes to one id, only the first is tried. The others are compared with the outcome.
     let mut chosen = Vec::from_iter(writes);
     chosen.sort_by_key(|write| write.entry.id);
     chosen.dedup_by_key(|write| write.entry.id);
-    let ids = Vec::from_iter(chosen.iter().map(|write| write.entry.id));
+    let witness = Witness::of_batch(writes).map(|witness| witness.id);
+    let ids = Vec::from_iter(chosen.iter().map(|write| write.entry.id).chain(witness));
 
     let mut all = vec![read_clock(), "START TRANSACTION".into(), statements::upsert(&chosen)];
     all.extend(chosen.iter().flat_map(|it| it.events.iter().map(|event| statements::insert_event(&it.entry, event))));

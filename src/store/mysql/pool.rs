@@ -5,7 +5,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use mysql_async::{Conn, Opts, Row, prelude::Queryable};
+use mysql_async::{Conn, Row, prelude::Queryable};
 use parking_lot::Mutex;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
@@ -14,7 +14,7 @@ use tokio::{
 
 use super::connection::{MAX_IDLE, connect_to_mysql, describe_mysql_error, open_session, run_together};
 use crate::{
-    config::{MySqlUrl, StoreSettings},
+    config::{MySqlOptions, MySqlUrl, StoreSettings},
     store::StoreError,
 };
 
@@ -24,7 +24,7 @@ const CHECK_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub struct MySqlPool {
-    options: Opts,
+    options: MySqlOptions,
     timeout: Duration,
     places: Arc<Semaphore>,
     /// For the one connection that asks what has become of an overdue call.

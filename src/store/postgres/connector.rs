@@ -30,7 +30,10 @@ use crate::{
 const MIN_CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Where there is another host to try, however patient the caller is.
 const MAX_CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
-const DESCRIBE: &str = "SELECT pg_backend_pid(), pg_is_in_recovery(), current_setting('transaction_read_only') = 'on'";
+/// For the store, whose statements need `AS MATERIALIZED` and `plan_cache_mode`.
+const OLDEST_VERSION: i32 = 12;
+const DESCRIBE: &str = "SELECT pg_backend_pid(), pg_is_in_recovery(), current_setting('transaction_read_only') = 'on',
+    current_setting('server_version_num')::int / 10000";
 
 pub type SessionError = Box<dyn Error + Send + Sync>;
 
@@ -147,6 +150,10 @@ impl PostgresConnector {
         let (process_id, is_standby, is_read_only): (i32, bool, bool) =
             (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
         session.is_shared = process_id != announced_id;
+        let version: i32 = row.try_get(3)?;
+        if version < OLDEST_VERSION && matches!(self.purpose, SessionPurpose::Store) {
+            return Err(format!("it is PostgreSQL {version}, and {OLDEST_VERSION} or later is needed").into());
+        }
 
         match (self.url.get_target_session_attrs(), self.purpose) {
             (TargetSessionAttrs::ReadOnly, _) if is_read_only => Ok(session),

@@ -9,7 +9,7 @@ use super::{parameter::TypedParameter, pool::PostgresPool};
 use crate::{
     operation::Id,
     store::{
-        Entry, Index, MAX_PURGED, MAX_TAKEN, StoreError, Swap, Timed, Write,
+        Entry, Index, MAX_PURGED, MAX_TAKEN, StoreError, Swap, Timed, Witness, Write,
         batch::BatchResult,
         sql::{Database, SqlRow, SqlValue},
         version_of,
@@ -56,16 +56,33 @@ impl Database for PostgresPool {
         }
         let WriteColumns { ids, bytes, numbers: [version, replaces, ttl, lease, unknown, due, deliver, parent] } =
             &input;
+        let witness = Witness::of_batch(&writes);
+        let (witness_id, witness_version) = witness.as_ref().map_or((&[][..], 0), |it| (&it.id.0, it.version.0 as i64));
         let rows = self
             .query(
                 include_str!("write.sql"),
-                &[ids, version, replaces, ttl, lease, unknown, due, deliver, bytes, parent, &max_size],
+                &[
+                    ids,
+                    version,
+                    replaces,
+                    ttl,
+                    lease,
+                    unknown,
+                    due,
+                    deliver,
+                    bytes,
+                    parent,
+                    &max_size,
+                    &witness_id,
+                    &witness_version,
+                ],
             )
             .await?;
 
         let reply = |(row, write): (&Row, &Write)| {
             let swap = if column(row, 1)? {
-                Some(Swap::Written)
+                let has_witness: bool = column(row, 4)?;
+                Some(write.landed(witness.filter(|_| has_witness)))
             } else {
                 bytes_in(row, 2)?.and_then(|found| write.compare(found))
             };

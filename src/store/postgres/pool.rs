@@ -98,7 +98,8 @@ impl PostgresPool {
 fn set_variables(timeout: Duration, is_local: bool) -> String {
     let (set, limit) = (if is_local { "SET LOCAL" } else { "SET" }, (timeout * 2).as_millis().min(i32::MAX as u128));
     format!(
-        "SELECT set_config('synchronous_commit', 'on', {is_local}) WHERE current_setting('synchronous_commit') = 'off';
+        "SELECT set_config('synchronous_commit', 'on', {is_local})
+         WHERE current_setting('synchronous_commit') IN ('off', 'local');
          {set} client_min_messages = warning;
          {set} statement_timeout = {limit}; {set} idle_in_transaction_session_timeout = {limit};
          {set} plan_cache_mode = force_generic_plan; {set} enable_seqscan = off; {set} enable_bitmapscan = off;

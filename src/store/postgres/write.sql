@@ -40,6 +40,7 @@ WITH clock AS (
     FROM input, clock WHERE parent IN (SELECT position FROM outcome WHERE is_written)
     ON CONFLICT (id) DO NOTHING
 )
--- An obstacle of more than $11 bytes is reported, but not sent.
-SELECT now, is_written, CASE WHEN length(obstacle) <= $11 THEN obstacle END, length(obstacle) > $11
+-- An obstacle of more than $11 bytes is reported, but not sent. The last column tells whether the witness is there.
+SELECT now, is_written, CASE WHEN length(obstacle) <= $11 THEN obstacle END, length(obstacle) > $11,
+    EXISTS (SELECT FROM oncegate_records WHERE id = $12 AND version = $13)
 FROM outcome, clock ORDER BY position

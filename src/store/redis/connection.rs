@@ -1,12 +1,15 @@
 //! Opens a multiplexed connection to a single Redis, to the primary that sentinels name, or to a cluster.
 
 use redis::{
-    AsyncConnectionConfig, Cmd, ErrorKind, RedisResult, Role, Value, aio::ConnectionLike,
+    AsyncConnectionConfig, Cmd, ErrorKind, RedisResult, Role, Value,
+    aio::ConnectionLike,
     cluster_async::ClusterConnection,
+    cluster_routing::{Route, RoutingInfo, SingleNodeRoutingInfo, Slot, SlotAddr},
 };
 
 use super::{
     cluster::connect_to_cluster,
+    errors::is_cross_slot,
     keys::KeyNames,
     node::{NodeConnection, bounded},
     options::{ConnectOptions, NodeAddress, NodeLayout},
@@ -29,6 +32,13 @@ impl RedisConnection {
             Value::ServerError(error) => Err(error.into()),
             reply => Ok(reply),
         }
+    }
+
+    /// Sends a command that has no keys to the primary that holds `key`.
+    pub async fn send_beside(&mut self, key: &str, command: &Cmd) -> RedisResult<Value> {
+        let RedisConnection::Cluster(cluster) = self else { return self.send(command).await };
+        let route = SingleNodeRoutingInfo::SpecificNode(Route::with_slot(Slot::for_key(key), SlotAddr::Master));
+        cluster.route_command(command.clone(), RoutingInfo::SingleNode(route)).await?.extract_error()
     }
 }
 
@@ -79,7 +89,7 @@ async fn layout_of(node: &mut RedisConnection, options: &ConnectOptions) -> Redi
     let names = KeyNames::new(&options.prefix);
     let keys = [0, 1].map(|shard| names.index(shard, Index::Leases));
     match node.send(redis::cmd("EVAL").arg("return 0").arg(keys.len()).arg(&keys)).await {
-        Err(error) if matches!(error.code(), Some("CROSSSLOT" | "CLUSTERDOWN" | "MOVED")) => {}
+        Err(error) if is_cross_slot(&error) || matches!(error.code(), Some("CLUSTERDOWN" | "MOVED")) => {}
         Err(error) if error.code().is_none() => return Err(error),
         _ => return Ok(NodeLayout::Whole),
     }

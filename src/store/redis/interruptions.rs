@@ -49,7 +49,7 @@ impl RedisStore {
                     Some(reply) = boxed(|| self.answer_by_reading(transfer, &write)) => return reply,
                 };
                 let reply = self.write_by(transfer, write.clone()).await?;
-                let is_replay = write.expected.is_none() && reply.value != Swap::Written;
+                let is_replay = write.expected.is_none() && !reply.value.is_written();
                 if is_replay || sentinels.confirm(term, deadline).await? {
                     return Ok(reply);
                 }
@@ -80,7 +80,7 @@ impl RedisStore {
     }
 
     /// The reply to an insert whose key another writer has. Finding its own version proves nothing here.
-    async fn answer_by_reading(&self, transfer: Transfer, write: &Write) -> Option<WriteResult> {
+    pub(super) async fn answer_by_reading(&self, transfer: Transfer, write: &Write) -> Option<WriteResult> {
         let read = match (write.expected, transfer) {
             (Some(_), _) => return None,
             (None, Transfer::Batched) => self.read_patiently(write.entry.id).await,

@@ -10,13 +10,14 @@ mod node;
 mod options;
 mod partitions;
 mod pool;
+mod primaries;
 mod replicas;
 mod scan;
 mod scripts;
 mod sentinel;
+mod setup;
 mod shared;
 mod store;
 mod topology;
-mod warnings;
 
 pub use self::store::RedisStore;

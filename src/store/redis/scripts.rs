@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     operation::Timestamp,
-    store::{Entry, Index, IndexTimes, StoreError, Timed, Write, batch::BatchResult},
+    store::{Entry, Index, IndexTimes, StoreError, Swap, Timed, Witness, Write, batch::BatchResult},
 };
 
 pub struct LuaScript {
@@ -92,22 +92,28 @@ pub fn lease_of(write: &Write) -> Option<Timestamp> {
 }
 
 pub fn claim(keys: &KeyNames, writes: &[Box<Write>]) -> ScriptCall {
-    // A batch stays within one part of the store, so any of its markers will do for all.
-    let marker = writes.iter().rev().find_map(|write| write.marker);
+    let witness = Witness::of_batch(writes);
     let companions = || writes.iter().filter_map(|write| write.companion.as_deref());
-    let mut call = CLAIM.call(2 * writes.len() + companions().count() + usize::from(marker.is_some()));
+    let mut call = CLAIM.call(2 * writes.len() + companions().count() + usize::from(witness.is_some()));
     for id in writes.iter().map(|write| write.entry.id) {
         call.arg(keys.record(id)).arg(keys.index(shard_of(id), Index::Leases));
     }
     companions().for_each(|companion| _ = call.arg(keys.record(companion.id)));
-    call.arg(marker.map(|marker| keys.record(marker)));
+    call.arg(witness.map(|witness| keys.record(witness.id)));
     for write in writes {
         call.arg(&write.entry.bytes[..]).arg(write.entry.ttl_ms()).arg(lease_of(write).unwrap_or_default().0);
     }
     companions().for_each(|companion| _ = call.arg(&companion.bytes[..]).arg(companion.ttl_ms()));
     call.arg(writes.iter().map(|write| if write.companion.is_some() { 'c' } else { '-' }).collect::<String>());
-    call.arg(writes.iter().map(|write| if write.marker.is_some() { 'm' } else { '-' }).collect::<String>());
+    add_witness(&mut call, writes, witness);
     call
+}
+
+/// Which writes have the batch's witness, and its version.
+fn add_witness(call: &mut ScriptCall, writes: &[Box<Write>], witness: Option<Witness>) {
+    let version = witness.map(|witness| witness.version.0.to_be_bytes());
+    call.arg(writes.iter().map(|write| if write.witness == witness { 'w' } else { '-' }).collect::<String>());
+    call.arg(version.as_ref().map_or(&[][..], |version| version));
 }
 
 #[derive(Clone, Copy)]
@@ -129,7 +135,8 @@ fn steps(write: &Write) -> impl Iterator<Item = SwapStep<'_>> {
 }
 
 pub fn swap(keys: &KeyNames, writes: &[Box<Write>]) -> ScriptCall {
-    let mut call = SWAP.call(writes.iter().map(|write| 1 + steps(write).count()).sum());
+    let (witness, own_keys) = (Witness::of_batch(writes), writes.iter().map(|write| 1 + steps(write).count()));
+    let mut call = SWAP.call(own_keys.sum::<usize>() + usize::from(witness.is_some()));
     for write in writes {
         let shard = shard_of(write.entry.id);
         call.arg(keys.record(write.entry.id));
@@ -141,6 +148,7 @@ pub fn swap(keys: &KeyNames, writes: &[Box<Write>]) -> ScriptCall {
             };
         }
     }
+    call.arg(witness.map(|witness| keys.record(witness.id)));
     for write in writes {
         let expected = write.expected.map(|version| version.0.to_be_bytes());
         let letters = steps(write).map(|step| match step {
@@ -159,6 +167,7 @@ pub fn swap(keys: &KeyNames, writes: &[Box<Write>]) -> ScriptCall {
             };
         }
     }
+    add_witness(&mut call, writes, witness);
     call
 }
 
@@ -169,21 +178,48 @@ pub fn expire(keys: &KeyNames, entries: &[Entry], from: Timestamp) -> ScriptCall
     call
 }
 
+/// What a script says of one record.
+pub trait RecordReply: Send + 'static {
+    fn found(bytes: Bytes) -> Self;
+    /// Nothing was in the way.
+    fn none(is_vouched: bool) -> Self;
+}
+
+impl RecordReply for Option<Bytes> {
+    fn found(bytes: Bytes) -> Self {
+        Some(bytes)
+    }
+
+    fn none(_: bool) -> Self {
+        None
+    }
+}
+
+impl RecordReply for Swap {
+    fn found(bytes: Bytes) -> Swap {
+        Swap::Found(bytes)
+    }
+
+    fn none(is_vouched: bool) -> Swap {
+        if is_vouched { Swap::Vouched } else { Swap::Written }
+    }
+}
+
 /// Reads the reply of a script that gives the time, and then for each record the bytes it found or none.
-pub fn parse_records(replies: Vec<Value>, refusal: fn(String) -> StoreError) -> BatchResult<Timed<Option<Bytes>>> {
+pub fn parse_records<R: RecordReply>(replies: Vec<Value>, refusal: fn(String) -> StoreError) -> BatchResult<Timed<R>> {
     let mut replies = replies.into_iter();
     let mut number = || redis::from_redis_value::<u64>(replies.next()?).ok();
     let (seconds, micros) = number().zip(number()).ok_or_else(|| StoreError::in_doubt("a reply lacks the time"))?;
     let now = Timestamp(seconds.saturating_mul(1000).saturating_add(micros / 1000));
     let read = |reply| match reply {
-        Value::Nil | Value::Int(1) => Ok(Timed { now, value: None }),
+        Value::Nil | Value::Int(1) => Ok(Timed { now, value: R::none(false) }),
         Value::Int(2) => Err(StoreError::large_record()),
-        Value::Int(3) => Err(StoreError::marker_missing()),
+        Value::Int(3) => Ok(Timed { now, value: R::none(true) }),
         Value::Int(4) => Err(StoreError::companion_taken()),
-        Value::BulkString(bytes) => Ok(Timed { now, value: Some(bytes.into()) }),
+        Value::BulkString(bytes) => Ok(Timed { now, value: R::found(bytes.into()) }),
         other => match redis::from_redis_value::<(String,)>(other) {
             // Something else has the key. That is a damaged record, not an absent one.
-            Ok((error,)) if error.starts_with("WRONGTYPE") => Ok(Timed { now, value: Some(Bytes::new()) }),
+            Ok((error,)) if error.starts_with("WRONGTYPE") => Ok(Timed { now, value: R::found(Bytes::new()) }),
             Ok((error,)) => Err(refusal(error)),
             Err(_) => Err(StoreError::in_doubt("a reply is not what the script returns")),
         },

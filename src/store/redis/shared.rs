@@ -10,7 +10,7 @@ use std::{
 };
 
 use arc_swap::ArcSwapOption;
-use redis::{RedisError, Value};
+use redis::{Cmd, RedisError, Value};
 use tokio::{
     sync::Mutex,
     time::{Instant, sleep, timeout},
@@ -18,7 +18,7 @@ use tokio::{
 
 use super::{
     connection::{RedisConnection, connect, connect_to_primary},
-    errors::{explain, in_doubt, is_closed},
+    errors::{explain, in_doubt, is_closed, is_cross_slot},
     options::ConnectOptions,
     scripts::ScriptCall,
     sentinel::SentinelGroup,
@@ -28,7 +28,7 @@ use crate::{config::Topology, resilience::boxed, store::StoreError};
 /// After a failure to connect, calls get its error for this long, rather than each trying again.
 const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
 /// The codes by which a node shows that it is not what it was when the connection was made.
-const SIGNS_OF_CHANGE: [&str; 4] = ["READONLY", "NOAUTH", "MASTERDOWN", "CROSSSLOT"];
+const SIGNS_OF_CHANGE: [&str; 3] = ["READONLY", "NOAUTH", "MASTERDOWN"];
 
 pub struct SharedConnection {
     pub options: Arc<ConnectOptions>,
@@ -72,13 +72,28 @@ impl SharedConnection {
         let is_healthy = match &reply {
             Ok(Ok(replies)) => !replies.iter().any(is_from_a_replica),
             Ok(Err(error)) if error.code() == Some("MOVED") => self.options.is_cluster(),
-            Ok(Err(error)) => error.code().is_some_and(|code| !SIGNS_OF_CHANGE.contains(&code)),
+            Ok(Err(error)) => {
+                error.code().is_some_and(|code| !SIGNS_OF_CHANGE.contains(&code)) && !is_cross_slot(error)
+            }
             Err(_) => false,
         };
         if !is_healthy {
             self.invalidate(&connection);
         }
         reply.map_err(|_| StoreError::timed_out())
+    }
+
+    /// Asks the primary that holds `key` about itself. `None` if it lacks the command, or does not allow it.
+    pub async fn ask(self: &Arc<Self>, key: &str, command: &Cmd) -> Result<Option<Value>, StoreError> {
+        let connection = self.connection().await?;
+        let error = match timeout(self.options.timeout, (*connection).clone().send_beside(key, command)).await {
+            Ok(Ok(reply)) => return Ok(Some(reply)),
+            Ok(Err(error)) if matches!(error.code(), Some("ERR" | "NOPERM")) => return Ok(None),
+            Ok(Err(error)) => in_doubt(error),
+            Err(_) => StoreError::timed_out(),
+        };
+        self.invalidate(&connection);
+        Err(StoreError::not_written(&*error.cause))
     }
 
     pub async fn connection(&self) -> Result<Arc<RedisConnection>, StoreError> {

@@ -13,11 +13,13 @@ use super::{
     options::ConnectOptions,
     partitions::Partitions,
     pool::PrimaryPools,
+    primaries::Primaries,
     replicas::{RecordVersion, ReplicaWaiter},
     scan::RedisScan,
-    scripts::{self, LuaScript, ScriptCall},
+    scripts,
+    scripts::{LuaScript, RecordReply, ScriptCall},
+    setup::warnings,
     shared::SharedConnection,
-    warnings::warnings,
 };
 use crate::{
     config::{self, RedisUrl},
@@ -41,16 +43,17 @@ pub struct RedisStore {
     pub(super) shared: Arc<SharedConnection>,
     keys: Arc<KeyNames>,
     pools: Arc<PrimaryPools>,
+    primaries: Arc<Primaries>,
     /// One script can reach all shards on a single node, but only one in a cluster.
     pub(super) parts: Partitions<Partition>,
 }
 
 pub(super) struct Partition {
     /// Boxed, since a write is moved many times on its way through a queue.
-    claims: Batcher<Box<Write>, ReadResult>,
-    swaps: Batcher<Box<Write>, ReadResult>,
+    claims: Batcher<Box<Write>, Timed<Swap>>,
+    swaps: Batcher<Box<Write>, Timed<Swap>>,
     pub(super) reads: Batcher<Id, ReadResult>,
-    confirmations: Option<Batcher<RecordVersion, bool>>,
+    confirmations: Batcher<RecordVersion, bool>,
 }
 
 impl RedisStore {
@@ -59,17 +62,18 @@ impl RedisStore {
         let (shared, keys) = (SharedConnection::new(options), Arc::new(KeyNames::new(&settings.prefix)));
         let pools = Arc::new(PrimaryPools::new(shared.clone(), keys.clone()));
         let redis = BatcherFactory { shared: shared.clone(), keys: keys.clone() };
-        let replicas =
-            (settings.replicas > 0).then(|| Arc::new(ReplicaWaiter::new(settings, pools.clone(), keys.clone())));
+        let primaries = Primaries::new(shared.clone(), keys.clone(), settings);
+        let replicas = Arc::new(ReplicaWaiter::new(primaries.clone(), pools.clone(), keys.clone(), *settings.timeout));
         let part = move |concurrency| Partition {
             claims: redis.batcher(concurrency, scripts::claim, StoreError::not_written),
             swaps: redis.batcher(concurrency, scripts::swap, StoreError::in_doubt),
             reads: redis.batcher(concurrency, read, StoreError::not_written),
-            confirmations: replicas
-                .clone()
-                .map(|replicas| Batcher::new(concurrency, move |all| replicas.clone().confirm(all))),
+            confirmations: {
+                let replicas = replicas.clone();
+                Batcher::new(concurrency, move |all| replicas.clone().confirm(all))
+            },
         };
-        RedisStore { parts: Partitions::new(shared.options.clone(), part), shared, keys, pools }
+        RedisStore { parts: Partitions::new(shared.options.clone(), part), shared, keys, pools, primaries }
     }
 }
 
@@ -79,12 +83,12 @@ struct BatcherFactory {
 }
 
 impl BatcherFactory {
-    fn batcher<Q: BatchItem + Send + 'static>(
+    fn batcher<Q: BatchItem + Send + 'static, R: RecordReply>(
         &self,
         concurrency: usize,
         invocation: fn(&KeyNames, &[Q]) -> ScriptCall,
         refusal: fn(String) -> StoreError,
-    ) -> Batcher<Q, ReadResult> {
+    ) -> Batcher<Q, Timed<R>> {
         let (shared, keys) = (self.shared.clone(), self.keys.clone());
         Batcher::new(concurrency, move |calls| {
             let (shared, mut script) = (shared.clone(), invocation(&keys, &calls));
@@ -104,12 +108,12 @@ impl RedisStore {
     }
 
     /// For one record of any size, on a pooled connection.
-    async fn run_alone(
+    async fn run_alone<R: RecordReply>(
         &self,
         id: Id,
         mut script: ScriptCall,
         refusal: fn(String) -> StoreError,
-    ) -> Result<ReadResult, StoreError> {
+    ) -> Result<Timed<R>, StoreError> {
         script.arg(u32::MAX);
         only_reply(scripts::parse_records(self.pools.run(shard_of(id), script).await?, refusal))
     }
@@ -141,17 +145,31 @@ pub(super) enum Transfer {
 }
 
 impl RedisStore {
+    fn write_if_admitted(&self, transfer: Transfer, write: Write) -> StoreFuture<'_, Timed<Swap>> {
+        match self.primaries.admit(&write) {
+            Some(Ok(())) => self.write_patiently(transfer, write),
+            // Replays go on.
+            Some(Err(refusal)) => {
+                Box::pin(async move { self.answer_by_reading(transfer, &write).await.unwrap_or(Err(refusal)) })
+            }
+            None => Box::pin(async move {
+                self.primaries.inspect(shard_of(write.entry.id)).await?;
+                self.write_if_admitted(transfer, write).await
+            }),
+        }
+    }
+
     pub(super) fn write_by(&self, transfer: Transfer, write: Write) -> StoreFuture<'_, Timed<Swap>> {
-        let (part, write) = (self.parts.of(write.entry.id), Box::new(write));
-        match &part.confirmations {
-            None => Box::pin(self.write_once(transfer, write)),
-            Some(confirmations) => Box::pin(self.write_and_confirm(transfer, write, confirmations)),
+        if self.primaries.awaits_replicas(shard_of(write.entry.id)) {
+            Box::pin(self.write_and_confirm(transfer, write.into()))
+        } else {
+            Box::pin(self.write_once(transfer, write.into()))
         }
     }
 
     async fn write_once(&self, transfer: Transfer, write: Box<Write>) -> Result<Timed<Swap>, StoreError> {
         let (id, version) = (write.entry.id, version_of(&write.entry.bytes));
-        let Timed { now, value: found } = match (transfer, scripts::lease_of(&write)) {
+        let reply = match (transfer, scripts::lease_of(&write)) {
             (Transfer::Batched, Some(_)) => self.parts.of(id).claims.call(write).await?,
             (Transfer::Batched, None) => self.parts.of(id).swaps.call(write).await?,
             (Transfer::Alone, Some(_)) => {
@@ -163,24 +181,21 @@ impl RedisStore {
                 Box::pin(self.run_alone(id, script, StoreError::in_doubt)).await?
             }
         };
-        Ok(Timed { now, value: found.filter(|found| version_of(found) != version).map_or(Swap::Written, Swap::Found) })
+        let is_own = matches!(&reply.value, Swap::Found(found) if version_of(found) == version);
+        Ok(if is_own { Timed { value: Swap::Written, ..reply } } else { reply })
     }
 
     /// What stands in a swap's way must be on the replicas too: a primary that has been replaced may show a record
     /// that its successor never saw, and the writer would give up for nothing. Replays are inserts, and never wait.
-    async fn write_and_confirm(
-        &self,
-        transfer: Transfer,
-        write: Box<Write>,
-        confirmations: &Batcher<RecordVersion, bool>,
-    ) -> Result<Timed<Swap>, StoreError> {
+    async fn write_and_confirm(&self, transfer: Transfer, write: Box<Write>) -> Result<Timed<Swap>, StoreError> {
+        let confirmations = &self.parts.of(write.entry.id).confirmations;
         let may_expire_at = Instant::now() + write.entry.ttl;
         let mut reply = self.write_once(transfer, write.clone()).await?;
         for _ in 0..MAX_ROUNDS {
             let stored = match &reply.value {
-                Swap::Written if write.entry.ttl.is_zero() => None,
-                Swap::Written => version_of(&write.entry.bytes),
                 Swap::Found(other) => write.expected.and(version_of(other)),
+                _ if write.entry.ttl.is_zero() => None,
+                _ => version_of(&write.entry.bytes),
             };
             let Some(version) = stored else { return Ok(reply) };
             let is_held =
@@ -203,7 +218,7 @@ fn read(keys: &KeyNames, ids: &[Id]) -> ScriptCall {
 
 impl Store for RedisStore {
     fn write(&self, write: Write) -> StoreFuture<'_, Timed<Swap>> {
-        self.write_patiently(Transfer::Batched, write)
+        self.write_if_admitted(Transfer::Batched, write)
     }
 
     fn get(&self, id: Id) -> StoreFuture<'_, ReadResult> {
@@ -211,7 +226,7 @@ impl Store for RedisStore {
     }
 
     fn write_large(&self, write: Write) -> StoreFuture<'_, Timed<Swap>> {
-        self.write_patiently(Transfer::Alone, write)
+        self.write_if_admitted(Transfer::Alone, write)
     }
 
     fn get_large(&self, id: Id) -> StoreFuture<'_, ReadResult> {
@@ -299,7 +314,11 @@ impl Store for RedisStore {
     }
 
     fn warnings(&self) -> StoreFuture<'_, Vec<String>> {
-        Box::pin(warnings(&self.shared))
+        Box::pin(async { Ok(warnings(&self.primaries.inspect_all().await?, self.survives_restart())) })
+    }
+
+    fn survives_restart(&self) -> bool {
+        self.primaries.survive_restart()
     }
 
     fn parts(&self) -> u8 {

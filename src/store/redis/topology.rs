@@ -1,9 +1,6 @@
 //! Finds the address of a shard's primary.
 
-use redis::{
-    ErrorKind, RedisError, RedisResult, Value,
-    cluster_routing::{Route, RoutingInfo, SingleNodeRoutingInfo, Slot, SlotAddr},
-};
+use redis::{RedisError, RedisResult, Value, cluster_routing::Slot};
 use tokio::time::timeout;
 
 use super::{
@@ -22,7 +19,7 @@ pub async fn primary_of(shared: &SharedConnection, key: &str) -> Result<NodeAddr
         None if !options.is_cluster() => Ok(options.url.nodes[0].clone()),
         None => {
             let (connection, slot) = ((*shared.connection().await?).clone(), Slot::for_key(key));
-            let ranges = timeout(options.timeout, cluster_slots(connection, slot)).await;
+            let ranges = timeout(options.timeout, cluster_slots(connection, key)).await;
             let ranges = ranges.map_err(|_| StoreError::timed_out())?.map_err(in_doubt)?;
             let (host, port) =
                 owner_of(slot, &ranges).ok_or_else(|| StoreError::in_doubt("no node serves the shard"))?;
@@ -45,13 +42,8 @@ fn cluster_node(options: &ConnectOptions, host: &str, port: u16) -> NodeAddress 
 }
 
 /// Asks the slot's own primary, so that another shard's being down does not matter.
-async fn cluster_slots(connection: RedisConnection, slot: Slot) -> RedisResult<Vec<Vec<Value>>> {
-    let RedisConnection::Cluster(mut cluster) = connection else {
-        return Err((ErrorKind::InvalidClientConfig, "the connection is not to a cluster").into());
-    };
-    let route = RoutingInfo::SingleNode(SingleNodeRoutingInfo::SpecificNode(Route::with_slot(slot, SlotAddr::Master)));
-    let reply = cluster.route_command(redis::cmd("CLUSTER").arg("SLOTS").clone(), route).await?;
-    Ok(redis::from_redis_value(reply.extract_error()?)?)
+async fn cluster_slots(mut connection: RedisConnection, key: &str) -> RedisResult<Vec<Vec<Value>>> {
+    Ok(redis::from_redis_value(connection.send_beside(key, redis::cmd("CLUSTER").arg("SLOTS")).await?)?)
 }
 
 /// Each range is `[FIRST, LAST, [HOST, PORT, ..], REPLICAS..]`.

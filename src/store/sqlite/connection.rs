@@ -10,7 +10,10 @@ use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard, RwLockWriteGua
 use rusqlite::{Connection, ErrorCode, TransactionBehavior, ffi};
 use tokio::sync::Mutex;
 
-use super::file::{CONNECTIONS, OpenDatabase};
+use super::{
+    clock::{self, Reading},
+    file::{CONNECTIONS, OpenDatabase},
+};
 use crate::{operation::Timestamp, store::StoreError};
 
 #[derive(Clone)]
@@ -39,18 +42,18 @@ impl SqliteConnection {
         self,
         work: impl FnOnce(&mut Connection, Timestamp) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        self.with_database(|_, connection, now| work(connection, now)).await
+        self.with_database(|_, connection, time| work(connection, time.now)).await
     }
 
     /// Runs `work` as one transaction that may make the database grow.
     pub async fn commit<T: Send + 'static>(
         self,
-        work: impl Fn(&Connection, Timestamp) -> rusqlite::Result<T> + Send + 'static,
+        work: impl Fn(&OpenDatabase, &Connection, Reading) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let commit = move |database: &OpenDatabase, connection: &mut Connection, now| {
+        let commit = move |database: &OpenDatabase, connection: &mut Connection, time| {
             reusing_the_log(connection, |connection| {
                 let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-                let done = work(&transaction, now)?;
+                let done = work(database, &transaction, time)?;
                 database.reserve_space(&transaction)?;
                 transaction.commit().map(|()| done)
             })
@@ -60,13 +63,13 @@ impl SqliteConnection {
 
     async fn with_database<T: Send + 'static>(
         self,
-        work: impl FnOnce(&OpenDatabase, &mut Connection, Timestamp) -> rusqlite::Result<T> + Send + 'static,
+        work: impl FnOnce(&OpenDatabase, &mut Connection, Reading) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
         let turn = self.turn.clone().lock_owned().await;
         let blocking = tokio::task::spawn_blocking(move || {
             let (database, _turn) = (self.database.get()?, turn);
             let mut connection = database.connections[self.number].lock();
-            work(&database, &mut connection, std::time::SystemTime::now().into()).map_err(|error| {
+            work(&database, &mut connection, clock::read()).map_err(|error| {
                 let never_landed = error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) || lacks_room(&error);
                 StoreError { may_have_landed: !never_landed, ..StoreError::in_doubt(error.to_string()) }
             })

@@ -14,7 +14,7 @@ use std::{
 use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior, ffi};
 use rustix::{
-    fs::{FallocateFlags, fallocate},
+    fs::{FallocateFlags, fallocate, fstatvfs},
     io::Errno,
 };
 
@@ -76,11 +76,20 @@ impl OpenDatabase {
         self.side_files.iter().filter(|file| file.is_in_place()).try_for_each(|file| fs::remove_file(&file.path))
     }
 
+    /// `None` if the file system does not say.
+    pub fn free_on_disk(&self) -> Option<u64> {
+        let disk = fstatvfs(&self.descriptor).ok().filter(|disk| disk.f_blocks > 0)?;
+        Some(disk.f_bavail.saturating_mul(disk.f_frsize))
+    }
+
+    pub fn log_length(&self) -> u64 {
+        self.side_files.first().and_then(|log| fs::metadata(&log.path).ok()).map_or(0, |log| log.len())
+    }
+
     /// Call before a commit, to claim the disk space that its checkpoint will need. A log that cannot be checkpointed
     /// fills up for good, and then not even expired records can be deleted.
     pub fn reserve_space(&self, connection: &Connection) -> rusqlite::Result<()> {
-        let pragma = |query| connection.prepare_cached(query)?.query_row([], |row| row.get(0)).map(i64::unsigned_abs);
-        let needed = pragma("PRAGMA page_count")? * pragma("PRAGMA page_size")?;
+        let needed = number(connection, "PRAGMA page_count")? * number(connection, "PRAGMA page_size")?;
         let Some(length) = self.descriptor.metadata().ok().map(|it| it.len()).filter(|length| *length < needed) else {
             return Ok(());
         };
@@ -108,6 +117,11 @@ impl FileIdentity {
             Err(error) => error.kind() != ErrorKind::NotFound,
         }
     }
+}
+
+/// The one value that a query gives.
+pub fn number(connection: &Connection, query: &str) -> rusqlite::Result<u64> {
+    connection.prepare_cached(query)?.query_row([], |row| row.get(0)).map(i64::unsigned_abs)
 }
 
 fn connect(path: &Path, timeout: Duration) -> OpenResult<Connection> {

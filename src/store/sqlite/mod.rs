@@ -2,8 +2,10 @@
 //!
 //! Whatever can be answered by reading is, so replays never wait for a sync or for the write lock.
 
+mod clock;
 mod connection;
 mod file;
+mod room;
 mod scan;
 mod store;
 

@@ -6,14 +6,17 @@ use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{
+    clock::Reading,
     connection::{SqliteConnection, lacks_room, reusing_the_log},
+    file::OpenDatabase,
+    room::Room,
     scan,
 };
 use crate::{
     operation::{Id, Timestamp},
     store::{
         Entry, Index, IndexPosition, MAX_BATCHED_SIZE, MAX_PURGED, MAX_TAKEN, ScanCursor, ScanPage, ScanPurpose, Store,
-        StoreError, StoreFuture, Swap, Timed, Write,
+        StoreError, StoreFuture, Swap, Timed, Witness, Write,
         batch::{BatchLimit, Batcher},
     },
 };
@@ -48,12 +51,7 @@ impl SqliteBatchers {
                 })
             }),
             writes: Batcher::with_limit(COMMIT_LIMIT, 1, move |writes: Vec<Write>| {
-                writer.clone().commit(move |group, now| {
-                    writes
-                        .iter()
-                        .map(|write| Ok(swap(group, write, now, max_size)?.map(|value| Timed { now, value })))
-                        .collect()
-                })
+                writer.clone().commit(move |database, group, time| write_all(database, group, &writes, time, max_size))
             }),
         }
     }
@@ -158,6 +156,10 @@ impl Store for SqliteStore {
         }))
     }
 
+    fn can_fail_over(&self) -> bool {
+        false
+    }
+
     fn purge(&self) -> StoreFuture<'_, bool> {
         Box::pin(async move { Ok(self.has_due("expires_at").await? && self.writer.clone().run(purge).await?) })
     }
@@ -189,14 +191,32 @@ fn find(connection: &Connection, id: Id, now: Timestamp, max_size: usize) -> Cal
     Ok(found.map(|bytes| bytes.map(Bytes::from).ok_or_else(StoreError::large_record)).transpose())
 }
 
-fn swap(group: &Connection, write: &Write, now: Timestamp, max_size: usize) -> CallResult<Swap> {
-    let found = find(group, write.entry.id, now, max_size)?;
-    if let Some(reply) = found.map(|found| write.compare(found?)).transpose() {
-        return Ok(reply);
-    }
-    put(group, &write.entry, now)?;
-    write.events.iter().try_for_each(|event| put(group, event, now))?;
-    Ok(Ok(Swap::Written))
+fn write_all(
+    database: &OpenDatabase,
+    group: &Connection,
+    writes: &[Write],
+    time: Reading,
+    max_size: usize,
+) -> rusqlite::Result<Vec<Result<Timed<Swap>, StoreError>>> {
+    let Reading { now, latest } = time;
+    let is_there = |it: &Witness| matches!(find(group, it.id, now, max_size), Ok(Ok(found)) if it.is(found.as_deref()));
+    let witness = Witness::of_batch(writes).filter(is_there);
+    let has_claim = writes.iter().any(|write| write.room.is_some());
+    let mut room = has_claim.then(|| Room::measure(database, group)).transpose()?;
+
+    let mut swap = |write: &Write| -> CallResult<Swap> {
+        let found = find(group, write.entry.id, now, max_size)?;
+        if let Some(reply) = found.map(|found| write.compare(found?)).transpose() {
+            return Ok(reply);
+        }
+        if let Some(Err(full)) = room.as_mut().zip(write.room).map(|(room, outcome)| room.take(outcome)) {
+            return Ok(Err(full));
+        }
+        put(group, &write.entry, latest)?;
+        write.events.iter().try_for_each(|event| put(group, event, latest))?;
+        Ok(Ok(write.landed(witness)))
+    };
+    writes.iter().map(|write| Ok(swap(write)?.map(|value| Timed { now, value }))).collect()
 }
 
 fn put(group: &Connection, entry: &Entry, now: Timestamp) -> rusqlite::Result<()> {

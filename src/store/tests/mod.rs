@@ -24,6 +24,7 @@ const SUITE: &[fn(&Probe)] = &[
     records::the_first_insert_wins,
     records::a_claim_and_its_companion_are_written_together_or_not_at_all,
     records::a_swap_needs_the_version_that_is_stored,
+    records::a_write_lands_either_way_and_is_vouched_for_only_by_its_own_witness,
     records::a_swap_writes_where_the_record_is_gone,
     records::a_write_repeated_is_written_once,
     records::an_expired_record_is_absent,
@@ -60,6 +61,7 @@ fn pass_the_suite(empty: impl Fn(usize) -> config::StoreSettings) {
 }
 
 fn redis_passes_the_suite(url: &str, replicas: u32) {
+    let replicas = config::Replicas::Count(replicas);
     pass_the_suite(|case| config::StoreSettings { prefix: format!("case-{case}:"), replicas, ..settings(url) });
 }
 

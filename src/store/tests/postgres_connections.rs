@@ -41,7 +41,7 @@ fn a_shared_session_is_set_up_for_each_write_and_left_as_it_was() {
     const STATE: &str = "SELECT pg_backend_pid(), (SELECT count(*) FROM pg_prepared_statements),
         (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'), string_agg(name || '=' || setting, ',')
         FROM pg_settings WHERE source = 'session' AND name NOT IN ('application_name', 'client_encoding')";
-    let server = Postgres::with(&["synchronous_commit = off", "default_transaction_isolation = serializable"]);
+    let server = Postgres::with(&["synchronous_commit = local", "default_transaction_isolation = serializable"]);
     let pooler = PgBouncer::before(&server, 1);
     let before = pooler.sql(STATE);
     let store = Probe::open(settings(&pooler.url()));

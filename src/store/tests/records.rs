@@ -5,12 +5,12 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 
 use super::{
-    probe::{BRIEF, Probe, bytes, claim, id, insert},
+    probe::{BRIEF, LATER, Probe, bytes, claim, id, insert},
     servers::eventually,
 };
 use crate::{
-    operation::Timestamp,
-    store::{MAX_BATCHED_SIZE, StoreErrorKind, Swap, Write},
+    operation::{Timestamp, Token},
+    store::{Index, MAX_BATCHED_SIZE, StoreErrorKind, Swap, Witness, Write},
 };
 
 pub fn the_first_insert_wins(store: &Probe) {
@@ -167,5 +167,32 @@ pub fn calls_made_together_each_get_their_own_reply(store: &Probe) {
             false => (Swap::Written, Some(bytes(1000 + number))),
         };
         assert_eq!((swap.value, read.value), expected, "{number}");
+    }
+}
+
+pub fn a_write_lands_either_way_and_is_vouched_for_only_by_its_own_witness(store: &Probe) {
+    // Each write has an id of its own, in the witness's shard.
+    let beside = |number: u8, mut write: Write| {
+        (write.entry.id, write.room) = (id(0), Some(100));
+        write.entry.id.0[1] ^= number;
+        write
+    };
+    let witnessed = |version, write| Write { witness: Some(Witness { id: id(0), version: Token(version) }), ..write };
+    assert_eq!(store.swap(&witnessed(7, beside(1, claim(0, 1)))), Swap::Written);
+    store.put(insert(0, 7));
+    for (number, version, reply) in [(2, 7, Swap::Vouched), (3, 8, Swap::Written)] {
+        let first = witnessed(version, beside(number, claim(0, 1)));
+        let second = witnessed(version, first.then(2).listed(Index::Leases, LATER).announced(2));
+        assert_eq!([store.swap(&first), store.swap(&second)], [reply.clone(), reply]);
+        assert_eq!(store.swap(&witnessed(version, beside(number, claim(0, 3)))), Swap::Found(bytes(2)));
+    }
+    let versions = [None, Some(8), Some(7)].into_iter().cycle();
+    let writes = Vec::from_iter((10..70).zip(versions).map(|(number, version)| {
+        let write = beside(number, if number < 40 { claim(0, 1) } else { insert(0, 1) });
+        version.into_iter().fold(write, |write, version| witnessed(version, write))
+    }));
+    for (write, reply) in writes.iter().zip(store.together(writes.iter().map(|write| store.write(write.clone())))) {
+        let is_true = write.witness.is_some_and(|witness| witness.version == Token(7));
+        assert!(reply.value == Swap::Written || reply.value == Swap::Vouched && is_true, "{write:?}: {reply:?}");
     }
 }

@@ -6,11 +6,11 @@ use super::{
 };
 use crate::{
     config,
-    store::{Index, Swap},
+    store::{Index, Swap, Write},
 };
 
 fn replicated(settings: config::StoreSettings) -> config::StoreSettings {
-    config::StoreSettings { replicas: 1, ..settings }
+    config::StoreSettings { replicas: config::Replicas::Count(1), ..settings }
 }
 
 #[test]
@@ -264,4 +264,44 @@ fn one_evicting_node_in_a_cluster_is_warned_of() {
     let store = Probe::open(settings(&cluster.url()));
     let warnings = store.run(store.warnings()).unwrap();
     assert!(warnings.len() == 1 && warnings[0].contains("allkeys-lru"), "{warnings:?}");
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn only_the_shards_of_an_evicting_node_refuse_claims() {
+    let cluster = Cluster::start();
+    cluster.nodes[2].cli(&["config", "set", "maxmemory", "1gb", "maxmemory-policy", "allkeys-lru"]);
+    let store = Probe::open(settings(&cluster.url()));
+    let refused = (0..60).filter_map(|number| store.try_swap(&Write { room: Some(1), ..claim(number, 1) }).err());
+    let refused = Vec::from_iter(refused.map(|error| error.cause.contains("allkeys-lru") && !error.may_have_landed));
+    assert!((1..60).contains(&refused.len()) && !refused.contains(&false), "{refused:?}");
+    assert_eq!(cluster.nodes[2].cli(&["dbsize"]), "0");
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_write_survives_a_restart_while_there_is_an_append_only_file_or_a_replica_that_answers() {
+    let server = Redis::start();
+    let store = Probe::open(settings(&server.url()));
+    // Writes are what keeps the answer fresh.
+    let becomes =
+        |survives| eventually(|| store.try_swap(&insert(1, 1)).is_ok() && store.survives_restart() == survives);
+    becomes(false);
+    let replica = Redis::with(&[&format!("replicaof 127.0.0.1 {}", server.port)]);
+    becomes(true);
+    replica.signal("STOP");
+    becomes(false);
+    server.cli(&["config", "set", "appendonly", "yes"]);
+    becomes(true);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_server_that_refuses_wait_has_no_replica() {
+    let server = Redis::with(&[r#"rename-command WAIT """#]);
+    let _replica = Redis::with(&[&format!("replicaof 127.0.0.1 {}", server.port)]);
+    eventually(|| server.info("slave0").contains("online"));
+    let store = Probe::open(settings(&server.url()));
+    store.put(claim(1, 10));
+    assert!(!store.survives_restart());
 }

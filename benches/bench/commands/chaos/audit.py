@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from bench.servers import Gateway
+
 from .backend import Attempt
 from .clients import Claim, Exchange, Operation
 from .faults import Fault
@@ -58,8 +60,8 @@ class Case(NamedTuple):
 
 
 class Audit:
-    def __init__(self, faults: list[Fault]) -> None:
-        self.faults = faults
+    def __init__(self, faults: list[Fault], alarms: list[str]) -> None:
+        self.faults, self.alarms = faults, alarms
         self.found: defaultdict[Finding, list[Case]] = defaultdict(list)
 
     @property
@@ -69,7 +71,7 @@ class Audit:
 
     def objections(self, operations: int) -> list[str]:
         """Why the run has failed, if it has."""
-        reasons = [f"{len(self.found[miss]):,} {miss.value}" for miss in MISSES if self.found[miss]]
+        reasons = [f"{len(self.found[miss]):,} {miss.value}" for miss in MISSES if self.found[miss]] + self.alarms
         if self.settled_share < REQUIRED_SETTLED:
             reasons.append(f"only {self.settled_share:.1%} of the unknown operations were settled")
         # A run in which little got through, or nothing was in doubt, has no misses and shows nothing.
@@ -82,6 +84,12 @@ class Audit:
     def examine(self, case: Case) -> None:
         for finding in (*course(case), *successes(case), *failures(case), *replays(case, self.faults)):
             self.found[finding].append(case)
+
+
+def false_alarms(gateways: list[Gateway]) -> list[str]:
+    """Each gateway logs every loss that it learns of, and its log outlives its restarts."""
+    lines = (line for gateway in gateways for line in gateway.log.splitlines())
+    return [f"a false alarm: {line}" for line in lines if "the store has lost records" in line]
 
 
 def course(case: Case) -> Iterator[Finding]:

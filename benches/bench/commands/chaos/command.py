@@ -2,7 +2,8 @@
 
 Clients retry through any gateway, change credentials, and send some requests twice at once. The backend puts errors
 in a 200, dies before or after its commit, and sits behind a proxy that reports silence as a 503. Probes ask its ledger.
-At the end, all that clients were told and every final record is held against that ledger.
+At the end, all that clients were told and every final record is held against that ledger. No fault loses a record,
+so a gateway that reports a loss fails the run too.
 
 The run goes on until it has had its operations, its faults, and every kind of store fault. It exits with 1 on any miss,
 or if too little happened to show one. docs/testing.md describes the run and its audit.
@@ -20,7 +21,7 @@ from bench.report import fail_on, progress
 from bench.servers import Rig
 
 from . import stores
-from .audit import Audit, Case
+from .audit import Audit, Case, false_alarms
 from .backend import Backend
 from .clients import Clients, Operation
 from .faults import Faults
@@ -40,7 +41,9 @@ def still_needed(clients: Clients, faults: Faults, args: argparse.Namespace) -> 
 async def under_faults(clients: Clients, faults: Faults, args: argparse.Namespace, began: float) -> None:
     load, troubles = asyncio.create_task(clients.load(args.rate)), asyncio.create_task(faults.run())
     try:
+        # A hold stops new operations, so the counts would never be reached.
         while still_needed(clients, faults, args):
+            fail_on(false_alarms(faults.gateways))
             if (await asyncio.wait([load, troubles], timeout=5))[0]:
                 break  # Only an error ends either, and it is raised below.
             tell(began, f"{len(clients.operations):,} operations, {len(faults.done)} faults")
@@ -76,7 +79,7 @@ async def play(faults: Faults, args: argparse.Namespace) -> None:
         needed = "; ".join(still_needed(clients, faults, args)) or "the audit"
         raise SystemExit(f"FAILED: not finished after {args.time_limit} s. Still needed: {needed}") from None
 
-    audit = Audit(faults.done)
+    audit = Audit(faults.done, false_alarms(faults.gateways))
     for each in clients.operations:
         audit.examine(Case(each, backend.ledger.get(each.order, []), records.get(each.order, [])))
     explain_misses(audit, gateway, began)
@@ -92,17 +95,22 @@ def tell(began: float, text: str) -> None:
 def start_store(rig: Rig, args: argparse.Namespace) -> stores.Store:
     if args.store == "sentinel":
         return stores.Sentinel(rig, args.replicas, args.forced)
+    if args.store == "cluster":
+        return stores.Cluster(rig, args.replicas)
+    if args.store == "redis":
+        return stores.LoneRedis(rig)
     return stores.Postgres(rig) if args.store == "postgres" else stores.MariaDb(rig)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.gateway(parser)
     add = parser.add_argument
-    add("--store", choices=("sentinel", "postgres", "mysql"), default="sentinel", help="mysql is MariaDB (%(default)s)")
+    kinds = ("redis", "sentinel", "cluster", "postgres", "mysql")
+    add("--store", choices=kinds, default="sentinel", help="mysql is MariaDB (%(default)s)")
     options.number(parser, "--operations", 100_000, "at least so many")
     options.number(parser, "--faults", 50, "at least so many")
     options.number(parser, "--rate", 1000, "operations a second, at most")
-    add("--replicas", type=int, choices=range(3), default=1, help="store.replicas, with Sentinel (default: 1)")
+    add("--replicas", choices=("auto", "0", "1", "2"), default="auto", help="store.replicas (default: auto)")
     add("--forced", action="store_true", help="with Sentinel, fail over only by SENTINEL FAILOVER")
     options.number(parser, "--resend", 100_000, "untroubled operations to send again")
     add("--without", choices=PROTECTIONS, action="append", default=[], help="drop a protection, to see the audit fail")
@@ -113,5 +121,5 @@ def run(args: argparse.Namespace) -> None:
     with Rig(args.gateway) as rig:
         store, ports = start_store(rig, args), [free_port() for _ in range(3)]
         backend = Backend(ports)
-        gateways = [rig.gateway(**settings(store.settings, ports, args.without)) for _ in range(3)]
+        gateways = [rig.gateway(**settings(store.settings(), ports, args.without)) for _ in range(3)]
         asyncio.run(play(Faults(gateways, store, backend), args))

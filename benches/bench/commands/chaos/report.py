@@ -25,6 +25,7 @@ def print_tables(audit: Audit, backend: Backend, operations: list[Operation]) ->
     findings = [(finding.value, len(audit.found[finding])) for finding in Finding]
     settled = ("- and settled with no person", f"{audit.settled_share:.3%}")
     table("Operations", ["", "count"], [("operations", len(operations)), *findings, settled])
+    table("Losses", ["", "count"], [("false alarms", len(audit.alarms))])
 
 
 def explain_misses(audit: Audit, gateway: Gateway, began: float) -> None:

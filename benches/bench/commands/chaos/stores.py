@@ -24,9 +24,13 @@ Sql = TypeVar("Sql", bound=servers.Server)
 
 
 class Store(Protocol):
-    settings: dict[str, Any]
+    """No fault loses a record."""
+
     # Each returns once the store can take new operations again.
     faults: dict[str, Callable[[], None]]
+
+    def settings(self) -> dict[str, Any]:
+        """The `store` section of one more gateway."""
 
     def await_health(self) -> None:
         """Waits until it can bear another fault."""
@@ -45,13 +49,16 @@ class Sentinel:
         "auto-aof-rewrite-min-size 1gb",
     )
 
-    def __init__(self, rig: Rig, replicas: int, only_planned: bool) -> None:
+    def __init__(self, rig: Rig, replicas: str, only_planned: bool) -> None:
         store = rig.sentinel(*self.ADVISED, *self.FOR_SIZE, sentinels=3)
         self.nodes, self.sentinels = store.redis, store.sentinels
-        self.settings = {**store.settings, "replicas": replicas}
+        self.section = {**store.settings, "replicas": replicas}
         self.faults: dict[str, Callable[[], None]] = {"planned failover": self.fail_over}
         if not only_planned:
             self.faults |= {"primary killed, with failover": self.kill, "primary paused, with failover": self.pause}
+
+    def settings(self) -> dict[str, Any]:
+        return self.section
 
     def fail_over(self) -> None:
         old, sentinel = self.primary(), random.choice(self.sentinels)
@@ -99,6 +106,101 @@ class Sentinel:
         eventually(condition, what, RECOVERY_LIMIT, every=0.2)
 
 
+class Cluster:
+    """Three primaries, each with a replica."""
+
+    def __init__(self, rig: Rig, replicas: str) -> None:
+        store = rig.cluster(*Sentinel.ADVISED, "cluster-allow-replica-migration no", replicas=1)
+        self.nodes, self.section = store.redis, {**store.settings, "replicas": replicas}
+        self.faults: dict[str, Callable[[], None]] = {
+            "planned failover": self.fail_over,
+            "primary killed, with failover": self.kill,
+            "resharded": self.reshard,
+        }
+
+    def settings(self) -> dict[str, Any]:
+        return self.section
+
+    def fail_over(self) -> None:
+        replica = random.choice([node for node in self.nodes if not node.is_primary()])
+        # A failover that gets no votes in time is given up.
+        eventually(lambda: replica.is_primary() or not replica.cli("cluster", "failover"), "a failover", every=2)
+
+    def kill(self) -> None:
+        old = random.choice(self.primaries())
+        old.stop()
+        Sentinel.wait(lambda: len(self.primaries()) == 3, "a new primary")
+        old.start()
+        self.await_health()
+
+    def reshard(self) -> None:
+        """Moves about four of the gateway's 64 slots, from the primary that holds most to the one that holds least."""
+        target, _, source = sorted(self.primaries(), key=lambda node: int(node.cli("dbsize")))
+        ends = ["--cluster-from", source.cli("cluster", "myid"), "--cluster-to", target.cli("cluster", "myid")]
+        amount = ["--cluster-slots", 1000, "--cluster-pipeline", 100, "--cluster-yes"]
+        said = source.cli("--cluster", "reshard", f"127.0.0.1:{source.port}", *ends, *amount)
+        if said.count("Moving slot") < 2 * 1000:  # It tells of each in its plan, and again as it moves it.
+            raise SystemExit(f"resharding failed:\n{said[-1000:]}")
+
+    def await_health(self) -> None:
+        def is_whole() -> bool:
+            said = self.nodes[0].cli("--cluster", "check", f"127.0.0.1:{self.nodes[0].port}")
+            is_calm = "All nodes agree" in said and all("fail" not in it.cli("cluster", "nodes") for it in self.nodes)
+            return is_calm and [Sentinel.followers(node) for node in self.primaries()] == [1] * 3
+
+        Sentinel.wait(is_whole, "every replica")
+
+    def primaries(self) -> list[servers.Redis]:
+        return [node for node in self.nodes if node.is_primary()]
+
+
+class LoneRedis:
+    """One Redis that syncs every write. Each gateway reaches it through a relay of its own."""
+
+    SYNCED = ("appendonly yes", "appendfsync always")
+
+    def __init__(self, rig: Rig) -> None:
+        self.rig, self.redis, self.relays = rig, rig.redis(*self.SYNCED), list[servers.Server]()
+        self.faults: dict[str, Callable[[], None]] = {
+            "killed and restarted": lambda: self.restart(self.redis.stop),
+            "restarted gracefully": lambda: self.restart(self.redis.shut_down),
+            "cut off from one gateway": self.cut_off,
+            "replaced by a `store copy` of itself": self.replace,
+        }
+
+    def settings(self) -> dict[str, Any]:
+        self.relays.append(relay := self.rig.delay(self.redis, 0))
+        return {"url": f"redis://127.0.0.1:{relay.port}"}
+
+    def restart(self, stop: Callable[[], None]) -> None:
+        stop()
+        time.sleep(random.uniform(0, 1))
+        self.redis.start()
+
+    def cut_off(self) -> None:
+        """What the gateway sends meanwhile arrives late."""
+        with random.choice(self.relays).paused():
+            time.sleep(random.uniform(0.5, 2) * LEASE)
+
+    def replace(self) -> None:
+        """Copies once under load and once with the gateways cut off. The copy then takes the old server's address."""
+        new = self.rig.redis(*self.SYNCED)
+        copy = [str(self.rig.binary), "store", "copy", "--from", self.redis.url, "--to", new.url]
+        subprocess.run(copy, check=True, capture_output=True, timeout=RECOVERY_LIMIT)
+        for relay in self.relays:
+            relay.stop()
+        subprocess.run(copy, check=True, capture_output=True, timeout=RECOVERY_LIMIT)
+        new.shut_down()
+        self.redis.stop()
+        shutil.rmtree(self.redis.folder / "appendonlydir")
+        shutil.move(new.folder / "appendonlydir", self.redis.folder)
+        for server in [self.redis, *self.relays]:
+            server.start()
+
+    def await_health(self) -> None:
+        self.redis.wait_until_ready()
+
+
 class Database(abc.ABC, Generic[Sql]):
     """A primary, and a second server that has every commit."""
 
@@ -106,13 +208,16 @@ class Database(abc.ABC, Generic[Sql]):
     SHUT_DOWN = signal.SIGTERM
 
     def __init__(self, url: str) -> None:
-        self.settings: dict[str, Any] = {"url": url}
+        self.url = url
         self.faults: dict[str, Callable[[], None]] = {
             "planned failover": lambda: self.fail_over(lambda: self.primary.shut_down(self.SHUT_DOWN)),
             "primary killed, with failover": lambda: self.fail_over(self.primary.stop),
             "primary killed and restarted": self.restart,
             "primary paused": self.pause,
         }
+
+    def settings(self) -> dict[str, Any]:
+        return {"url": self.url}
 
     def restart(self) -> None:
         self.primary.stop()

@@ -46,6 +46,11 @@ impl SentinelGroup {
         self.view.borrow().term
     }
 
+    /// Whether most sentinels answer, and name the primary that is in use.
+    pub fn mostly_agree(&self) -> bool {
+        self.view.borrow().mostly_agree()
+    }
+
     /// With its term. This waits only until the sentinels have first been asked.
     pub async fn primary(&self) -> Result<(NodeAddress, u64), StoreError> {
         self.when(|view| match &view.primary {

@@ -71,6 +71,12 @@ impl GroupView {
         self.sentinels.iter().all(|sentinel| sentinel.covers(at))
     }
 
+    pub fn mostly_agree(&self) -> bool {
+        let answering = self.sentinels.iter().filter(|it| it.failure.is_none()).filter_map(|it| it.report.as_ref());
+        let agreeing = answering.filter(|it| self.primary.as_ref().is_some_and(|(_, primary)| *primary == it.primary));
+        2 * agreeing.count() > self.sentinels.len()
+    }
+
     /// Whether each has answered or failed.
     pub fn has_heard_all(&self) -> bool {
         self.sentinels.iter().all(|sentinel| sentinel.report.is_some() || sentinel.failure.is_some())
