@@ -8,6 +8,7 @@ use http::{
     header::{CONTENT_ENCODING, SET_COOKIE},
 };
 use serde::Serialize;
+use tokio::time::Instant;
 
 use super::{
     auth::Operator,
@@ -20,6 +21,7 @@ use crate::{
     gateway::Gateway,
     ledger::OutboxEvent,
     operation::{ChangeRefused, Damaged, Record, State},
+    resilience::CallerId,
     telemetry::log,
 };
 
@@ -45,7 +47,9 @@ pub async fn show(gateway: &Gateway, operator: Operator, id: &str) -> Result<Adm
     let (ledger, id) = (&gateway.ledger, parse_id(id)?);
     let record = ledger.replays.read(id).await?.ok_or(AdminError::NoRecord)?;
     let shared = Arc::clone(&record);
-    let shown = gateway.offload(move || describe(&shared).map(|answer| response::json(&answer))).await;
+    let (caller, deadline) = (CallerId::default(), Instant::now() + *gateway.config().settings.defaults.timeout);
+    let shown =
+        gateway.offload(caller, deadline, move || describe(&shared).map(|answer| response::json(&answer))).await;
     let shown = shown.map_err(|_| AdminError::Draining)??;
     let Operator { name: by, address, .. } = operator;
     ledger.outbox.audit(|version| OutboxEvent::of_reading(id, version, &record, &by, ledger.now())).await?;

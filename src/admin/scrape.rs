@@ -47,7 +47,7 @@ impl MetricsExporter {
             }
         }
         gauge!(metric::BUFFERED).set(gateway.buffers.held() as f64);
-        gauge!(metric::WAITERS).set(gateway.ledger.records.waiters.count() as f64);
+        gauge!(metric::WAITERS).set(gateway.waiters.held() as f64);
         gauge!(metric::UNWRITTEN).set(gateway.ledger.unwritten.len() as f64);
         let servers = metric::render_once(|| upstreams.iter().for_each(publish_servers));
         response::of_type("text/plain; version=0.0.4; charset=utf-8", self.handle.render() + &servers)

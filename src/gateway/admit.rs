@@ -1,9 +1,6 @@
 //! Whether a request may start an attempt: its caller's own limits, and then the upstream's.
 
-use std::{
-    hash::{BuildHasher, Hash, Hasher, RandomState},
-    sync::LazyLock,
-};
+use std::hash::{BuildHasher, Hash, Hasher};
 
 use http::{
     HeaderName,
@@ -11,51 +8,53 @@ use http::{
 };
 use tokio::time::Instant;
 
-use super::{context::RequestContext, errors::Code, inbound::ClientRequest};
+use super::{Gateway, active_config::RouteState, context::RequestContext, errors::Code, inbound::ClientRequest};
 use crate::{
     operation::Digest,
-    resilience::{CallerPermit, Capacity, Refusal, Requester},
+    resilience::{CallerId, CallerPermit, Capacity, HASHER, Refusal, Requester},
     upstream::{AttemptKind, Upstream, UpstreamPermit},
 };
 
-/// Its keys are secret, so no one can choose credentials that collide with another's.
-static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-
-/// A caller is its whole credentials, so that no one can fail in another's name, or else its address. `account` stands
-/// in for them where the route has verified them, or reads others than the usual.
-pub fn requester(request: &ClientRequest, account: Option<Digest>) -> Requester {
-    let (headers, mut caller) = (&request.head.headers, HASHER.build_hasher());
-    let mut add = |name: HeaderName| {
-        let values = headers.get_all(&name).iter().filter(|value| !value.is_empty());
-        values.inspect(|value| (&name, value).hash(&mut caller)).count() > 0
+/// A caller is its whole credentials, so that no one can fail in another's name, or else its address.
+pub fn caller_of(request: &ClientRequest) -> CallerId {
+    let (headers, mut name) = (&request.head.headers, HASHER.build_hasher());
+    let mut add = |header: HeaderName| {
+        let values = headers.get_all(&header).iter().filter(|value| !value.is_empty());
+        values.inspect(|value| (&header, value).hash(&mut name)).count() > 0
     };
-    if account.is_some() {
-        account.hash(&mut caller);
-    } else if !((add(AUTHORIZATION) | add(HeaderName::from_static("x-api-key"))) || add(COOKIE)) {
-        request.client.hash(&mut caller);
-    }
-    Requester { caller: caller.finish(), path: HASHER.hash_one(&request.path) }
+    let has_credentials = (add(AUTHORIZATION) | add(HeaderName::from_static("x-api-key"))) || add(COOKIE);
+    let anonymous = CallerId::at(request.client);
+    if has_credentials { CallerId { name: name.finish(), ..anonymous } } else { anonymous }
 }
 
-impl RequestContext {
-    /// `None` where callers have no limits.
-    pub fn admit_caller(&self, requester: Requester, has_key: bool) -> Result<Option<CallerPermit>, Code> {
-        let Some(limits) = self.config.settings.limits.per_caller.filter(|_| !self.route.observes()) else {
-            return Ok(None);
-        };
-        let (rate, now) = (limits.keys_per_second.filter(|_| has_key), Instant::now().into_std());
-        self.gateway.callers.admit(requester.caller, limits.in_flight, rate, now).map(Some).ok_or(Code::CallerLimited)
-    }
-
+impl Gateway {
     /// For a new operation.
-    pub fn capacity(&self, upstream: &Upstream, requester: Requester) -> Capacity {
-        if self.route.observes() {
+    pub fn capacity(&self, route: &RouteState, upstream: &Upstream, requester: Requester) -> Capacity {
+        if route.observes() {
             Capacity::UNLIMITED
-        } else if self.gateway.buffers.is_backed_up() {
+        } else if self.buffers.is_backed_up_for(requester.caller, *route.settings.max_response) {
             Capacity::OVERLOADED
         } else {
             upstream.admission.capacity(requester)
         }
+    }
+}
+
+impl RequestContext {
+    /// `account` stands in for the caller's credentials from now on, where the route has verified them, or reads others
+    /// than the usual.
+    pub fn requester(&mut self, request: &ClientRequest, account: Option<Digest>) -> Requester {
+        self.caller.name = account.map_or(self.caller.name, |account| HASHER.hash_one(account));
+        Requester { caller: self.caller, path: HASHER.hash_one(&request.path) }
+    }
+
+    /// `None` where callers have no limits.
+    pub fn admit_caller(&self, has_key: bool) -> Result<Option<CallerPermit>, Code> {
+        let Some(limits) = self.config.settings.limits.per_caller.filter(|_| !self.route.observes()) else {
+            return Ok(None);
+        };
+        let (rate, now) = (limits.keys_per_second.filter(|_| has_key), Instant::now().into_std());
+        self.gateway.callers.admit(self.caller.name, limits.in_flight, rate, now).map(Some).ok_or(Code::CallerLimited)
     }
 
     pub async fn admit(
@@ -70,9 +69,6 @@ impl RequestContext {
             (false, true) => AttemptKind::Retry,
             (false, false) => AttemptKind::First,
         };
-        if kind != AttemptKind::Observed {
-            upstream.admission.wait_for_place(*self.route.settings.timeout / 2).await;
-        }
-        upstream.admission.admit(kind, requester, caller)
+        upstream.admission.admit(kind, requester, caller, self.deadline()).await
     }
 }

@@ -1,6 +1,6 @@
 //! What is known about one request as it is served, and the count and log line that it leaves when it ends.
 
-use std::{net::IpAddr, sync::Arc};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use http::{HeaderValue, Method};
 use metrics::counter;
@@ -10,6 +10,7 @@ use tracing::{Level, field};
 use super::{
     ActiveConfig, Gateway,
     active_config::RouteState,
+    admit::caller_of,
     errors::{ErrorFormat, RequestResult, Served},
     identify::Identity,
     inbound::ClientRequest,
@@ -18,6 +19,7 @@ use super::{
 use crate::{
     operation::{Id, Intent, Tag},
     request::is_from_headers,
+    resilience::{CallerId, Holding},
     telemetry::{Span, metric},
 };
 
@@ -30,8 +32,13 @@ pub struct RequestContext {
     pub route: Arc<RouteState>,
     /// The client's address, read through trusted proxies.
     pub client: IpAddr,
+    pub caller: CallerId,
+    /// The room that the request's head takes, if it needs any.
+    pub head: Option<Holding>,
     pub error_format: ErrorFormat,
     pub began: Instant,
+    /// How long its body took to arrive, which `timeout` does not count.
+    pub upload_time: Duration,
     pub span: Span,
     pub result: RequestResult,
     pub status: Option<u16>,
@@ -55,15 +62,18 @@ impl RequestContext {
         gateway: Arc<Gateway>,
         config: Arc<ActiveConfig>,
         route: Arc<RouteState>,
-        client: IpAddr,
+        request: &ClientRequest,
     ) -> RequestContext {
         RequestContext {
             gateway,
             config,
             route,
-            client,
+            client: request.client,
+            caller: caller_of(request),
+            head: None,
             error_format: ErrorFormat::Problem,
             began: Instant::now(),
+            upload_time: Duration::ZERO,
             span: Span::default(),
             result: RequestResult::Served(Served::Passed),
             status: None,

@@ -15,24 +15,38 @@ use super::{
     protect::{Protected, protect},
     reporting::report_other_credentials,
 };
-use crate::{config::ErrorProtocol, content::Content, resilience::boxed, transport::Body};
+use crate::{
+    config::ErrorProtocol,
+    content::Content,
+    resilience::{Holder, boxed},
+    transport::Body,
+};
 
-pub async fn handle(gateway: Arc<Gateway>, request: Request<Body>, peer: Arc<Peer>) -> Response<Body> {
+/// `reader` gives the means to evict the client, should it be slow to take the response.
+pub async fn handle(
+    gateway: Arc<Gateway>,
+    request: Request<Body>,
+    peer: Arc<Peer>,
+    reader: impl FnOnce() -> Arc<dyn Holder>,
+) -> Response<Body> {
     let config = gateway.config();
     let mut request = Box::new(ClientRequest::new(request, peer, config.settings.trusted_proxies.as_deref()));
     let route = config.route_for(&request.head.method, request.host(), &request.path).clone();
-    let mut context = RequestContext::new(gateway, config, route, request.client);
+    let mut context = RequestContext::new(gateway, config, route, &request);
     let origin = allowed_origin(&context.config, &request.head);
     if let Some(preflight) = origin.as_ref().and_then(|origin| origin.preflight(&context.config, &request)) {
         return preflight;
     }
-    let prepared = prepare(&mut context, &mut request).await;
+    let held = context.hold_head(&mut request).await;
+    let prepared = prepare(&mut context, &mut request, held).await;
     let is_lookup = is_lookup(&request.path);
     let is_protected = matches!(prepared, Ok(true));
 
     let handling = match prepared {
         Err(problem) => Err(problem),
-        Ok(_) if is_lookup => Ok(Protected::Answered(boxed(|| lookup(&mut context, &request)).await)),
+        Ok(_) if is_lookup => {
+            Ok(Protected::Answered(context.caller.scope(boxed(|| lookup(&mut context, &request))).await))
+        }
         Ok(true) => {
             let protected;
             (context, request, protected) = protect_to_the_end(context, request).await;
@@ -40,7 +54,10 @@ pub async fn handle(gateway: Arc<Gateway>, request: Request<Body>, peer: Arc<Pee
         }
         Ok(false) => Ok(Protected::PassThrough(Served::Passed)),
     };
-    let answered = match handling.or_else(|problem| waive_if_observing(&context, problem)) {
+    let is_buffered = matches!(handling, Ok(Protected::Answered(_)));
+    let handling =
+        if held.is_ok() { handling.or_else(|problem| waive_if_observing(&context, problem)) } else { handling };
+    let answered = match handling {
         Ok(Protected::Answered(answered)) => answered,
         Ok(Protected::PassThrough(served)) => pass_through(&mut context, &mut request, served).await,
         Err(problem) => Err(problem),
@@ -56,6 +73,7 @@ pub async fn handle(gateway: Arc<Gateway>, request: Request<Body>, peer: Arc<Pee
     if let Some(origin) = origin {
         origin.allow(answer.headers_mut());
     }
+    context.hand_over(answer.body_mut(), is_buffered, reader);
     answer
 }
 
@@ -65,7 +83,7 @@ async fn protect_to_the_end(
     mut context: RequestContext,
     mut request: Box<ClientRequest>,
 ) -> (RequestContext, Box<ClientRequest>, Result<Protected, Problem>) {
-    let task = context.gateway.attempts.clone().spawn(boxed(|| async move {
+    let task = context.gateway.attempts.clone().spawn(context.caller.scope(boxed(|| async move {
         let mut protected = protect(&mut context, &mut request).await;
         // It lacks the key that its route reads, but may have an `Idempotency-Key`.
         if matches!(protected, Ok(Protected::PassThrough(Served::NoKey))) && fall_back(&mut context, &request) {
@@ -77,27 +95,31 @@ async fn protect_to_the_end(
             report_other_credentials(&context.route, &request.head.headers, context.has_guessable_key);
         }
         (context, request, protected)
-    }));
+    })));
     task.await.unwrap_or_else(|failure| resume_unwind(failure.into_panic()))
 }
 
 /// Checks the request, settles its route, and learns how its client expects an error to look. True if it is protected.
-async fn prepare(context: &mut RequestContext, request: &mut ClientRequest) -> Result<bool, Problem> {
+async fn prepare(
+    context: &mut RequestContext,
+    request: &mut ClientRequest,
+    held: Result<(), Code>,
+) -> Result<bool, Problem> {
+    let checked = held.map_err(Problem::from).and(request.check());
     if is_lookup(&request.path) {
         context.error_format = ErrorFormat::of(ErrorProtocol::Problem, &request.head, None);
-        return request.check().map(|()| false);
+        return checked.map(|()| false);
     }
-    let routed = match request.check() {
+    let routed = match checked {
         Ok(()) => choose_route(context, request).await,
         Err(problem) => Err(problem),
     };
-    let route = &context.route.settings;
-    let protocol = route.errors;
+    let (protocol, limit) = (context.route.settings.errors, *context.route.settings.max_request);
     context.error_format = ErrorFormat::of(protocol, &request.head, None);
     let is_protected = routed?;
     if matches!(protocol, ErrorProtocol::Soap | ErrorProtocol::Jsonrpc) && is_protected {
         let read = move |head: &Parts, content: &Content| ErrorFormat::of(protocol, head, Some(content));
-        match read_body(context, request, *route.max_request, read).await {
+        match read_body(context, request, limit, read).await {
             Ok(format) => context.error_format = format,
             // It is still whole, and may yet pass through with no key.
             Err(problem) if matches!(problem.code, Code::RequestTooLarge | Code::Overloaded) => {}

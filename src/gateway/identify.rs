@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use http::request::Parts;
+use tokio::time::timeout_at;
 
 use super::{
     active_config::RouteState,
@@ -47,7 +48,7 @@ struct HeadFacts {
 }
 
 /// `None` if the request has no key. Where its head alone shows that, its body is left to stream.
-pub async fn identify(context: &RequestContext, request: &mut ClientRequest) -> Result<Option<Identity>, Problem> {
+pub async fn identify(context: &mut RequestContext, request: &mut ClientRequest) -> Result<Option<Identity>, Problem> {
     let route = &context.route.settings;
     let target = route.target(request.path.clone());
     let is_in_head = |selector: &Selector| !selector.reads_body() && !selector.is_verified();
@@ -59,7 +60,7 @@ pub async fn identify(context: &RequestContext, request: &mut ClientRequest) -> 
         }
     }
     let claims = verified_claims(&context.route, &request.head).await?;
-    let auth = auth_answer(&context.route, request).await;
+    let auth = auth_answer(context, request).await;
     // Where the answer holds the key, taking the request for one with no key would switch protection off.
     if let Err(error) = auth
         && (key.is_some() || route.key.iter().any(|selector| matches!(selector, Selector::Auth(_))))
@@ -68,11 +69,10 @@ pub async fn identify(context: &RequestContext, request: &mut ClientRequest) -> 
     }
     let facts = HeadFacts { target, claims, auth, key };
 
-    let active = context.route.clone();
-    let identity = read_body(context, request, *route.max_request, move |head, content| {
-        facts.identity(&active.settings, head, content)
-    })
-    .await??;
+    let (active, limit) = (context.route.clone(), *route.max_request);
+    let identity =
+        read_body(context, request, limit, move |head, content| facts.identity(&active.settings, head, content))
+            .await??;
     if let Some(first_sent) = identity.as_ref().and_then(|identity| identity.first_sent) {
         FirstSent::check_is_past(first_sent, context.gateway.ledger.now())?;
     }
@@ -92,9 +92,13 @@ pub async fn verified_claims(route: &RouteState, head: &Parts) -> Result<Option<
 }
 
 /// What the `auth` endpoint says about the caller, if the route reads any of it.
-pub async fn auth_answer(route: &RouteState, request: &ClientRequest) -> Result<Option<Arc<AuthAnswer>>, AuthError> {
-    let Some(auth) = &route.auth else { return Ok(None) };
-    boxed(|| auth.client.ask(&request.head, request.scheme(), auth.needs_json)).await.map(Some)
+pub async fn auth_answer(
+    context: &RequestContext,
+    request: &ClientRequest,
+) -> Result<Option<Arc<AuthAnswer>>, AuthError> {
+    let Some(auth) = &context.route.auth else { return Ok(None) };
+    let ask = || auth.client.ask(&request.head, request.scheme(), auth.needs_json, context.caller);
+    boxed(|| timeout_at(context.deadline(), ask())).await.unwrap_or(Err(AuthError::Unavailable)).map(Some)
 }
 
 impl HeadFacts {

@@ -125,7 +125,7 @@ async fn find(
     let wait = wait.transpose().map_err(|_| Code::RequestInvalid.because("`wait` takes a duration such as 5s."))?;
 
     let (target, claims) = (route.target(path.into()), verified_claims(&context.route, head).await?);
-    let auth = auth_answer(&context.route, request).await?;
+    let auth = auth_answer(context, request).await?;
     let is_guessable = key.is_guessable(&route.key);
     let caller = {
         let view = RequestView { auth: auth.as_deref(), ..RequestView::new(head, &target, claims.as_ref()) };
@@ -148,11 +148,8 @@ async fn find(
     };
     let mut record = ledger.replays.read(id).await?.and_then(visible).ok_or(Code::NoRecord)?;
     if let Some(wait) = wait.filter(|_| record.phase() == Phase::Running) {
-        let ended = ledger
-            .records
-            .wait_while_running(id, record.attempts, now + wait.min(*route.timeout))
-            .await
-            .unwrap_or(record);
+        let ended =
+            context.wait_while_running(id, record.attempts, now + wait.min(*route.timeout)).await.unwrap_or(record);
         record = visible(ended).ok_or(Code::NoRecord)?;
     }
     let caller = caller.facing(&record.intent.credentials);

@@ -17,6 +17,7 @@ mod protect;
 mod replay;
 mod reporting;
 mod retry;
+mod sharing;
 mod signature;
 mod state;
 

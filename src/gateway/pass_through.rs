@@ -8,7 +8,6 @@ use hyper_util::rt::TokioIo;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
-    admit::requester,
     context::RequestContext,
     errors::{Code, Problem, Served},
     inbound::ClientRequest,
@@ -16,7 +15,6 @@ use super::{
 };
 use crate::{
     config::Route,
-    resilience::Holder,
     rules::{Classifier, RequestUrl},
     transport::{Body, UploadProgress},
     upstream::{Delivery, NotConnected, PendingAnswer, Upstream, UpstreamPermit},
@@ -31,15 +29,17 @@ pub async fn pass_through(
     served: Served,
 ) -> Result<Response<Body>, Problem> {
     context.serve_as(served);
+    let requester = context.requester(request, None);
     let route = &context.route;
     let upstream = route.upstream.as_ref().ok_or(Code::NoRoute)?;
-    let requester = requester(request, None);
-    let permit = context.admit(upstream, requester, false, context.admit_caller(requester, false)?).await?;
+    // A request with no key goes on even if `auth` has used up its time.
+    let deadline = Instant::now() + *route.settings.timeout;
+    let mut permit = context.admit(upstream, requester, false, context.admit_caller(false)?).await?;
+
     let client_end = request.upgrade.as_ref().and_then(|_| request.head.extensions.remove::<OnUpgrade>());
-    let upload = request.body.watch_upload().await;
-    let _listing = upload.clone().map(|upload| upstream.admission.uploads.add(upload));
+    let upload = request.body.watch_upload().await.inspect(|upload| permit.watch(upload.clone()));
     let mut attempt = UnprotectedAttempt { route: &route.settings, upstream, permit, upload: upload.as_deref() };
-    let mut answer = attempt.send(request.take_for_backend()).await?;
+    let mut answer = attempt.send(request.take_for_backend(), deadline).await?;
     if answer.status() == StatusCode::SWITCHING_PROTOCOLS {
         tokio::spawn(tunnel(client_end.ok_or(Code::UpstreamNoAnswer)?, hyper::upgrade::on(&mut answer)));
     }
@@ -54,9 +54,9 @@ struct UnprotectedAttempt<'a> {
 }
 
 impl UnprotectedAttempt<'_> {
-    async fn send(&mut self, mut request: Request<Body>) -> Result<Response<Body>, Problem> {
+    async fn send(&mut self, mut request: Request<Body>, deadline: Instant) -> Result<Response<Body>, Problem> {
         let (began, is_repeatable, retry) = (Instant::now(), request.method().is_idempotent(), &self.route.retry);
-        let (deadline, mut tries) = (began + *self.route.timeout, 0);
+        let mut tries = 0;
         loop {
             let connection = self.upstream.connect(deadline, &mut self.permit).await;
             if let Err(NotConnected::OwnShortage) = connection {
@@ -70,6 +70,7 @@ impl UnprotectedAttempt<'_> {
                         let asked = &RequestUrl::default();
                         let classifier = Classifier { route: self.route, upstream: &self.upstream.settings, asked };
                         self.permit.report(!classifier.by_head(&head).is_breaker_failure);
+                        self.permit.end_retry(head.status.as_u16() < 400);
                         self.upstream.latency.record(began.elapsed());
                         return Ok(Response::from_parts(head, body));
                     }

@@ -7,7 +7,6 @@ use tokio::time::Instant;
 
 use super::{
     active_config::RouteState,
-    admit::requester,
     attempt::{Attempt, AttemptProgress, AttemptResult},
     context::RequestContext,
     errors::{Code, Problem, RequestResult, Served},
@@ -49,10 +48,10 @@ pub async fn protect(context: &mut RequestContext, request: &mut ClientRequest) 
     let identified_at = Instant::now();
 
     // Claim it. Only the request that wins the claim goes any further.
-    let requester = requester(request, identity.account);
+    let requester = context.requester(request, identity.account);
     let (mut claim, caller) = loop {
-        let caller = context.admit_caller(requester, true);
-        let capacity = context.capacity(upstream, requester);
+        let caller = context.admit_caller(true);
+        let capacity = gateway.capacity(&route, upstream, requester);
         let span = store_span(&context.span, "claim", &gateway);
         let claimed = gateway.ledger.claim(claim_request(&identity, &route, capacity, caller.is_err())).await;
         if claimed.is_err() {
@@ -94,8 +93,8 @@ pub async fn protect(context: &mut RequestContext, request: &mut ClientRequest) 
 
     // Forward it, and classify what comes back.
     request.upgrade = None;
-    let deadline = identified_at + *route.settings.timeout;
-    let attempt = Attempt::new(context, upstream, permit, request.take_for_backend(), deadline);
+    let (deadline, span) = (context.deadline(), context.span.clone());
+    let attempt = Attempt::new(&gateway, &route, upstream, permit, request.take_for_backend(), deadline, span);
     let (answer, record) = match boxed(|| attempt.run(&mut claim)).await {
         // Settle it before the client hears of it.
         AttemptProgress::Finished(result) => {
@@ -106,13 +105,13 @@ pub async fn protect(context: &mut RequestContext, request: &mut ClientRequest) 
         // Only the end of a stream waits for the store.
         AttemptProgress::Streaming(answer, streaming) => {
             let record = claim.record().clone();
-            gateway.attempts.spawn(streaming.settle(claim));
+            gateway.attempts.spawn(context.caller.scope(streaming.settle(claim)));
             (Ok(answer), record)
         }
         // The client's time is up. The attempt listens on, and settles the operation for the client's next try.
         AttemptProgress::Overdue(late) => {
             let record = claim.record().clone();
-            gateway.attempts.spawn(late.settle(claim));
+            gateway.attempts.spawn(context.caller.scope(late.settle(claim)));
             (Err(Code::UpstreamTimeout.into()), record)
         }
     };
@@ -165,7 +164,7 @@ async fn wait_for_attempt(
         request.body = Body::default();
     }
     let _span = store_span(&context.span, "wait", gateway);
-    let ended = gateway.ledger.records.wait_while_running(*id, record.attempts, since + route.wait.min(*route.timeout));
+    let ended = boxed(|| context.wait_while_running(*id, record.attempts, context.deadline().min(since + *route.wait)));
     gateway.stop.run_until_cancelled(ended).await.flatten().unwrap_or(record)
 }
 

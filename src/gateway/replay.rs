@@ -21,7 +21,7 @@ use crate::{
     content::Content,
     ledger::ReplayError,
     operation::{Answer, Id, Intent, KeyStatus, Record, State},
-    resilience::boxed,
+    resilience::{attach, boxed},
     rules::Echo,
     transport::Body,
 };
@@ -99,11 +99,12 @@ pub async fn replay(
 ) -> Result<Response<Body>, Problem> {
     let CompletedAnswer { id, record, status, answer } = completed;
     let route = &context.route.settings;
-    let mut body = match context.gateway.ledger.replays.body(id, record, answer, &context.gateway.buffers).await {
-        Ok(body) => body,
-        Err(ReplayError::NoRoom) => return Err(Code::Overloaded.into()),
-        Err(ReplayError::Damaged) => return Err(Problem::from(Code::AnswerUnavailable).about(id, record, route)),
-    };
+    let mut body =
+        match context.gateway.ledger.replays.body(id, record, answer, context.space(), context.deadline()).await {
+            Ok(body) => body,
+            Err(ReplayError::NoRoom) => return Err(Code::Overloaded.into()),
+            Err(ReplayError::Damaged) => return Err(Problem::from(Code::AnswerUnavailable).about(id, record, route)),
+        };
     let mut headers = HeaderMap::try_with_capacity(answer.headers.len() + 1).unwrap_or_default();
     for (name, value) in &answer.headers {
         if name == SET_COOKIE && (value.is_empty() || !route.replay_cookies) {
@@ -119,7 +120,8 @@ pub async fn replay(
     if echo.edits_body()
         && let Some(edited) = edit(context, echo, &headers, &body).await?
     {
-        body = reserve(context, edited.len()).await?.attach(edited);
+        let space = reserve(context, edited.len()).await?;
+        body = attach(edited, space);
         OF_THE_ENCODING.into_iter().chain(["etag"]).for_each(|name| drop(headers.remove(name)));
     } else if let Some(codings) = codings_to_undo(&headers, &request.headers)
         && let Some(decoded) = boxed(|| decode(context, codings, body.clone())).await?
@@ -148,5 +150,5 @@ async fn edit(
         return Ok(echo.edit_body(headers, &Content::new(headers, body, limit)));
     }
     let (echo, headers, body) = (echo.clone(), headers.clone(), body.clone());
-    context.gateway.offload(move || echo.edit_body(&headers, &Content::new(&headers, &body, limit))).await
+    context.offload(move || echo.edit_body(&headers, &Content::new(&headers, &body, limit))).await
 }

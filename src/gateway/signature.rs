@@ -8,7 +8,7 @@ use super::{
     inbound::{ClientRequest, read_body},
 };
 
-pub async fn check_signature(context: &RequestContext, request: &mut ClientRequest) -> Result<(), Problem> {
+pub async fn check_signature(context: &mut RequestContext, request: &mut ClientRequest) -> Result<(), Problem> {
     let route = context.route.clone();
     let Some(verifier) = &route.settings.signature else { return Ok(()) };
     let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();

@@ -12,10 +12,7 @@ use std::{
 use arc_swap::ArcSwap;
 use http::HeaderMap;
 use parking_lot::Mutex;
-use tokio::{
-    sync::{Notify, Semaphore},
-    time::Instant,
-};
+use tokio::{sync::Notify, time::Instant};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{ActiveConfig, errors::Code, reporting::RequestTotals};
@@ -24,7 +21,7 @@ use crate::{
     content::is_encoded,
     ledger::Ledger,
     request::Caller,
-    resilience::{Buffers, CallerLimiter, Need, RateLimiter},
+    resilience::{CallerId, CallerLimiter, RateLimiter, Shares},
     telemetry::Throttle,
     upstream::{Connector, UpstreamStatus},
 };
@@ -32,12 +29,17 @@ use crate::{
 /// Each may hold a decompressed body, and a canonical copy of it, beyond `max_buffered`.
 const MAX_HEAVY_JOBS: usize = 2;
 
+const MAX_WAITERS: usize = 4096;
+/// Requests' heads may take one part in this many of `max_buffered`, on top of it.
+const HEADS_SHARE: usize = 4;
+const MIN_HEADS: usize = 4 << 20;
 /// Parsing this much takes about as long as a request may hold up others.
 const HEAVY_BODY: usize = 64 << 10;
 
 pub struct Gateway {
     pub ledger: Arc<Ledger>,
-    pub buffers: Arc<Buffers>,
+    pub buffers: Arc<Shares>,
+    pub waiters: Arc<Shares>,
     /// Protected requests under way, whether or not their clients still wait.
     pub attempts: TaskTracker,
     /// Makes every attempt stop listening, and record itself as unknown.
@@ -48,7 +50,8 @@ pub struct Gateway {
     draining: AtomicBool,
     pub(super) lookups: Mutex<RateLimiter<Caller>>,
     pub(super) callers: Arc<CallerLimiter>,
-    heavy_jobs: Arc<Semaphore>,
+    pub(super) heads: Arc<Shares>,
+    heavy_jobs: Arc<Shares>,
     pub(super) totals: RequestTotals,
     pub(super) unrouted_log: Throttle,
 }
@@ -57,7 +60,9 @@ impl Gateway {
     pub fn new(config: Config, ledger: Arc<Ledger>, connector: Arc<dyn Connector>) -> Arc<Gateway> {
         configure_outbox(&ledger, &config.settings);
         Arc::new(Gateway {
-            buffers: Buffers::new(*config.settings.limits.max_buffered),
+            buffers: Shares::new(*config.settings.limits.max_buffered),
+            heads: Shares::new(max_heads(&config.settings)),
+            waiters: Shares::new(MAX_WAITERS),
             reloaded: Notify::new(),
             ledger,
             attempts: TaskTracker::new(),
@@ -67,7 +72,7 @@ impl Gateway {
             draining: false.into(),
             lookups: Mutex::new(RateLimiter::new(Instant::now().into_std())),
             callers: CallerLimiter::new(Instant::now().into_std()),
-            heavy_jobs: Arc::new(Semaphore::new(MAX_HEAVY_JOBS)),
+            heavy_jobs: Shares::new(MAX_HEAVY_JOBS),
             totals: RequestTotals::default(),
             unrouted_log: Throttle::default(),
         })
@@ -79,6 +84,7 @@ impl Gateway {
         configure_outbox(&self.ledger, &config.settings);
         self.ledger.entries.codec.reload(&config.settings.store);
         self.buffers.set_limit(*config.settings.limits.max_buffered);
+        self.heads.set_limit(max_heads(&config.settings));
         self.config.store(Arc::new(ActiveConfig::new(config, old.connector.clone(), Some(&old))));
         self.reloaded.notify_waiters();
     }
@@ -114,21 +120,29 @@ impl Gateway {
         self.config().upstreams.values().map(|upstream| upstream.status()).collect()
     }
 
-    /// Makes one upload that is passing through, and has stalled, give up its connection.
+    /// Makes one upload that has stalled give up its connection.
     pub fn evict_stalled_upload(&self) -> bool {
-        let now = Instant::now().into_std();
-        self.config().upstreams.values().any(|upstream| upstream.admission.uploads.evict(Need::Place, now))
+        self.buffers.evict_idle() || self.config().upstreams.values().any(|it| it.admission.in_flight.evict_idle())
     }
 
-    /// Runs work that would hold up other requests on a thread of its own.
-    pub async fn offload<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, Code> {
-        let permit = self.heavy_jobs.clone().acquire_owned().await;
+    /// Runs work that would hold up other requests on a thread of its own, if its turn comes by `deadline`.
+    pub async fn offload<T: Send + 'static>(
+        &self,
+        caller: CallerId,
+        deadline: Instant,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Code> {
+        let turn = self.heavy_jobs.turn(caller, deadline).await.ok_or(Code::Overloaded)?;
         let done = tokio::task::spawn_blocking(move || {
-            let _permit = permit;
+            let _turn = turn;
             work()
         });
         done.await.map_err(|_| Code::Overloaded)
     }
+}
+
+fn max_heads(settings: &Settings) -> usize {
+    (*settings.limits.max_buffered / HEADS_SHARE).max(MIN_HEADS)
 }
 
 fn configure_outbox(ledger: &Ledger, Settings { events, .. }: &Settings) {

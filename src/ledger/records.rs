@@ -3,7 +3,6 @@
 use std::{future::ready, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use tokio::sync::Semaphore;
 
 use super::{
     LedgerError,
@@ -14,6 +13,7 @@ use super::{
 };
 use crate::{
     operation::{Codec, Damaged, Id, Phase, Record, State, Timestamp, Token},
+    resilience::Shares,
     store::{Cache, Entry, Index, IndexTimes, StoreError, Swap, Write},
     telemetry::metric,
 };
@@ -27,9 +27,9 @@ pub struct Records {
     pub(super) entries: Arc<Entries>,
     pub(super) cache: Option<ReplayCache>,
     outbox: Arc<Outbox>,
-    pub waiters: Waiters,
+    pub(super) waiters: Waiters,
     /// Encoding copies an answer, outside `max_buffered`. So only a few large ones are encoded at a time.
-    pub(super) large_outcomes: Semaphore,
+    pub(super) large_outcomes: Arc<Shares>,
 }
 
 pub type SeenRecord = Seen<Arc<Record>>;
@@ -47,7 +47,7 @@ impl Records {
             cache: cache.map(|cache| ReplayCache::new(cache, entries.store.timeout)),
             outbox: outbox.clone(),
             waiters: Waiters::default(),
-            large_outcomes: Semaphore::new(entries.store.max_large_calls()),
+            large_outcomes: Shares::new(entries.store.max_large_calls()),
         }
     }
 

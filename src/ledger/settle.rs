@@ -56,7 +56,7 @@ impl Claim {
     ) -> Result<SeenRecord, LedgerError> {
         let records = &self.ledger.records;
         let is_large = matches!(outcome, Outcome::Completed { answer: Some(it), .. } if it.size() > MAX_BATCHED_SIZE);
-        let _permit = if is_large { Some(records.entries.store.acquire(&records.large_outcomes).await?) } else { None };
+        let _turn = if is_large { Some(records.entries.store.turn(&records.large_outcomes).await?) } else { None };
         let decide = |seen: &SeenRecord, now| {
             let settlement = self.as_if_landed(seen).settle(&self.attempt, outcome, now);
             let is_conflict = matches!(settlement, Settlement::Conflict(_));

@@ -11,15 +11,13 @@ use std::{
 
 use bytes::Bytes;
 use metrics::{Histogram, counter, histogram};
-use tokio::{
-    sync::{Semaphore, SemaphorePermit},
-    time::{Instant, timeout, timeout_at},
-};
+use tokio::time::{Instant, timeout_at};
 
 use super::clock::Clock;
 use crate::{
     config,
     operation::Id,
+    resilience::{CallerId, Holding, Shares},
     store::{Store, StoreError, StoreErrorKind, StoreFuture, Swap, Timed, Write},
     telemetry::{Throttle, metric},
 };
@@ -29,8 +27,8 @@ pub struct TimedStore {
     pub clock: Clock,
     pub timeout: Duration,
     /// Apart, so that replays cannot keep outcomes from being written.
-    large_writes: Semaphore,
-    large_reads: Semaphore,
+    large_writes: Arc<Shares>,
+    large_reads: Arc<Shares>,
     pub name: String,
     writes: Histogram,
     reads: Histogram,
@@ -44,8 +42,8 @@ impl TimedStore {
         let [writes, reads, upkeep] =
             ["write", "read", "upkeep"].map(|call| histogram!(metric::STORE_TIME, "call" => call));
         TimedStore {
-            large_writes: Semaphore::new(store.max_large_calls()),
-            large_reads: Semaphore::new(store.max_large_calls()),
+            large_writes: Shares::new(store.max_large_calls()),
+            large_reads: Shares::new(store.max_large_calls()),
             store,
             clock: Clock::new(),
             timeout: *settings.timeout,
@@ -100,23 +98,23 @@ impl TimedStore {
         Ok(swap)
     }
 
-    async fn write_large(&self, write: Write, permits: &Semaphore) -> Result<Timed<Swap>, StoreError> {
-        let _permit = self.acquire(permits).await?;
+    async fn write_large(&self, write: Write, turns: &Arc<Shares>) -> Result<Timed<Swap>, StoreError> {
+        let _turn = self.turn(turns).await?;
         self.timed(&self.writes, self.store.write_large(write)).await
     }
 
     pub async fn get(&self, id: Id) -> Result<Timed<Option<Bytes>>, StoreError> {
         match self.timed(&self.reads, self.store.get(id)).await {
             Err(met) if met.kind == StoreErrorKind::LargeRecord => {
-                let _permit = self.acquire(&self.large_reads).await?;
+                let _turn = self.turn(&self.large_reads).await?;
                 self.timed(&self.reads, self.store.get_large(id)).await
             }
             reply => reply,
         }
     }
 
-    pub async fn acquire<'a>(&self, permits: &'a Semaphore) -> Result<SemaphorePermit<'a>, StoreError> {
-        timeout(self.timeout, permits.acquire()).await.ok().and_then(Result::ok).ok_or_else(StoreError::busy)
+    pub async fn turn(&self, turns: &Arc<Shares>) -> Result<Holding, StoreError> {
+        turns.turn(CallerId::current(), Instant::now() + self.timeout).await.ok_or_else(StoreError::busy)
     }
 
     /// For the calls that no client waits for. They get longer, so that a part of the store that has timed out does

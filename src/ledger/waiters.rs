@@ -5,40 +5,27 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Semaphore, SetOnce},
+    sync::SetOnce,
     time::{Instant, timeout, timeout_at},
 };
 
 use super::records::Records;
 use crate::operation::{Id, Phase, Record};
 
-const MAX_WAITERS: usize = 4096;
 const FIRST_POLL: Duration = Duration::from_millis(10);
 const SLOWEST_POLL: Duration = Duration::from_millis(200);
 
 /// Held by the map, by the poll, and by each waiter. It wakes them in order, which keeps the simulation repeatable.
 type Wakeup = Arc<SetOnce<Option<Arc<Record>>>>;
 
+#[derive(Default)]
 pub struct Waiters {
-    slots: Semaphore,
     by_id: Mutex<HashMap<Id, Wakeup>>,
 }
 
-impl Default for Waiters {
-    fn default() -> Waiters {
-        Waiters { slots: Semaphore::new(MAX_WAITERS), by_id: Mutex::default() }
-    }
-}
-
 impl Waiters {
-    pub fn count(&self) -> usize {
-        MAX_WAITERS - self.slots.available_permits()
-    }
-
     pub(super) fn wake(&self, id: Id, record: Option<Arc<Record>>) {
-        if self.count() > 0
-            && let Some(wakeup) = self.by_id.lock().remove(&id)
-        {
+        if let Some(wakeup) = self.by_id.lock().remove(&id) {
             _ = wakeup.set(record);
         }
     }
@@ -52,10 +39,9 @@ impl Waiters {
 }
 
 impl Records {
-    /// The record once it is no longer `running`. `None` at `deadline`, if too many wait, or if it is withdrawn.
+    /// The record once it is no longer `running`. `None` at `deadline`, or if it is withdrawn.
     /// `attempts` is its count as it was seen running.
     pub async fn wait_while_running(self: &Arc<Self>, id: Id, attempts: u32, deadline: Instant) -> Option<Arc<Record>> {
-        let _slot = self.waiters.slots.try_acquire().ok()?;
         let ended = async {
             loop {
                 let start_polling = || {

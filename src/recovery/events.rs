@@ -1,12 +1,18 @@
 //! Delivers the outbox's events, at least once, signed by the Standard Webhooks spec.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::{Duration, SystemTime},
+};
 
 use aws_lc_rs::hmac::{self, HMAC_SHA256};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use http::{Request, header::CONTENT_TYPE};
-use tokio::sync::Semaphore;
+use http::{Request, StatusCode, header::CONTENT_TYPE};
+use tokio::{
+    sync::{Mutex, MutexGuard, Semaphore},
+    time::sleep,
+};
 
 use super::worker::CALL_TIMEOUT;
 use crate::{
@@ -23,17 +29,26 @@ const MAX_PAUSE: Duration = Duration::from_secs(300);
 /// The receiver's answer is read only so that its connection can be used again.
 const MAX_ANSWER: usize = 16 << 10;
 
+/// After this many failures in a row the receiver counts as down, and gets one try in each `PROBE_PAUSE`.
+const FAILURE_STREAK: usize = 5;
+const PROBE_PAUSE: Duration = Duration::from_secs(1);
+/// These refuse one event, and show that the receiver is up.
+const REFUSALS: [StatusCode; 3] =
+    [StatusCode::BAD_REQUEST, StatusCode::PAYLOAD_TOO_LARGE, StatusCode::UNPROCESSABLE_ENTITY];
+
 pub struct EventSender<'a> {
     gateway: &'a Gateway,
     turns: Semaphore,
+    failures: AtomicUsize,
+    probing: Mutex<()>,
     refusal_log: Throttle,
     drop_log: Throttle,
 }
 
 impl EventSender<'_> {
     pub fn new(gateway: &Gateway) -> EventSender<'_> {
-        let (refusal_log, drop_log) = Default::default();
-        EventSender { gateway, turns: Semaphore::new(MAX_DELIVERIES), refusal_log, drop_log }
+        let (failures, probing, refusal_log, drop_log) = Default::default();
+        EventSender { gateway, turns: Semaphore::new(MAX_DELIVERIES), failures, probing, refusal_log, drop_log }
     }
 
     /// A gateway with no `events` leaves the outbox to those that have.
@@ -43,6 +58,7 @@ impl EventSender<'_> {
 
     pub async fn deliver(&self, id: Id) -> Result<(), LedgerError> {
         let (ledger, _turn) = (&self.gateway.ledger, self.turns.acquire().await);
+        let _probe = self.wait_while_down().await;
         let active = self.gateway.config();
         let Some(events) = &active.settings.events else { return Ok(()) };
         let Some(event) = ledger.outbox.read(id).await? else {
@@ -70,11 +86,26 @@ impl EventSender<'_> {
         }
     }
 
+    /// Ends when the receiver is up, or when this delivery is to be the next probe.
+    async fn wait_while_down(&self) -> Option<MutexGuard<'_, ()>> {
+        let probe = self.probing.lock().await;
+        if self.failures.load(Relaxed) < FAILURE_STREAK {
+            return None;
+        }
+        sleep(PROBE_PAUSE).await;
+        Some(probe)
+    }
+
     async fn post(&self, active: &ActiveConfig, events: &Events, event: &OutboxEvent) -> Result<(), String> {
         let pool = active.pool_for(&events.url.origin);
         // The receiver compares this time with its own wall clock, not with the store's.
         let request = signed(&events.secret, event, SystemTime::now().into())?;
-        let status = pool.fetch(&events.url, request, CALL_TIMEOUT, MAX_ANSWER).await?.status();
+        let status = pool.fetch(&events.url, request, CALL_TIMEOUT, MAX_ANSWER).await.map(|answer| answer.status());
+        match status {
+            Ok(status) if status.is_success() || REFUSALS.contains(&status) => self.failures.store(0, Relaxed),
+            _ => _ = self.failures.fetch_add(1, Relaxed),
+        }
+        let status = status?;
         if status.is_success() { Ok(()) } else { Err(format!("it answered {status}")) }
     }
 

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use super::CallerId;
+
 /// Past this, the oldest is closed. A real outage needs only one.
 pub const MAX_CIRCUITS: usize = 64;
 /// A failed connection costs the backend nothing, so it is tried again soon.
@@ -9,10 +11,10 @@ const RECONNECT_EVERY: Duration = Duration::from_millis(50);
 /// How long a circuit for one caller or path waits for its probe, which may never come.
 const FORGET_AFTER: Duration = Duration::from_secs(60);
 
-/// Who sent a request, and where to, as hashes.
+/// Who sent a request, and a hash of where to.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Requester {
-    pub caller: u64,
+    pub caller: CallerId,
     pub path: u64,
 }
 
@@ -143,7 +145,7 @@ impl Breaker {
     }
 
     fn count_failure(&mut self, Requester { caller, path }: Requester, is_unreachable: bool, now: Instant) {
-        let own = if is_unreachable { Scope::default() } else { Scope { caller: Some(caller), path: Some(path) } };
+        let own = if is_unreachable { Scope::default() } else { Scope { caller: Some(caller.name), path: Some(path) } };
         let before = self.streak.take().unwrap_or(Streak { failures: 0, scope: own, was_unreachable: false });
         let (failures, scope) = (before.failures + 1, before.scope.shared_with(own));
         let was_unreachable = before.was_unreachable || is_unreachable;
@@ -167,7 +169,7 @@ impl Breaker {
 
 impl Scope {
     fn covers(self, Requester { caller, path }: Requester) -> bool {
-        self.caller.is_none_or(|own| own == caller) && self.path.is_none_or(|own| own == path)
+        self.caller.is_none_or(|own| own == caller.name) && self.path.is_none_or(|own| own == path)
     }
 
     fn shared_with(self, other: Scope) -> Scope {

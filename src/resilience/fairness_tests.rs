@@ -1,30 +1,22 @@
-//! Whom the breaker refuses, and who gives way when something is full.
+//! Whom the breaker and the callers' own limits refuse, and who counts as stalled.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use proptest::{collection::vec, prelude::*};
-use tokio_util::sync::CancellationToken;
 
-use super::{
-    account::{ANSWERS_RESERVE, Account},
-    breaker::MAX_CIRCUITS,
-    *,
-};
+use super::{breaker::MAX_CIRCUITS, *};
 use crate::testing::seeded;
 
 const SECOND: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_secs(3600);
 
 fn fail(breaker: &mut Breaker, (caller, path): (u64, u64), result: TryResult, now: Instant) {
-    let permit = breaker.admit(Requester { caller, path }, now).unwrap();
+    let permit = breaker.admit(Requester { caller: CallerId::alone(caller), path }, now).unwrap();
     breaker.report(permit, result, now);
 }
 
 fn refuses(breaker: &Breaker, (caller, path): (u64, u64), now: Instant) -> bool {
-    breaker.refuses_for(Requester { caller, path }, now).is_some()
+    breaker.refuses_for(Requester { caller: CallerId::alone(caller), path }, now).is_some()
 }
 
 #[test]
@@ -33,9 +25,9 @@ fn failed_connections_count_for_everyone_until_one_is_made() {
     fail(&mut breaker, (1, 1), TryResult::Failed, now);
     fail(&mut breaker, (1, 1), TryResult::Unreachable, now);
     assert!(refuses(&breaker, (2, 2), now));
-    let _hanging = breaker.admit(Requester { caller: 2, path: 2 }, now + SECOND).unwrap();
+    let _hanging = breaker.admit(Requester { caller: CallerId::alone(2), path: 2 }, now + SECOND).unwrap();
     assert!(refuses(&breaker, (3, 3), now + SECOND));
-    let probe = breaker.admit(Requester { caller: 3, path: 3 }, now + SECOND * 2).unwrap();
+    let probe = breaker.admit(Requester { caller: CallerId::alone(3), path: 3 }, now + SECOND * 2).unwrap();
     breaker.report_connected(&probe);
     assert_eq!(breaker.state(now + SECOND * 2), BreakerState::Closed);
 }
@@ -57,18 +49,6 @@ fn a_callers_allowance_comes_back_unless_it_was_spent() {
     assert_eq!([admit(1).is_some(), admit(2).is_some()], [false, true]);
     drop(held);
     assert_eq!([(); 3].map(|()| admit(1).map(|mut permit| permit.spend()).is_some()), [true, true, false]);
-}
-
-struct Unused(Option<Duration>, CancellationToken);
-
-impl Holder for Unused {
-    fn unused_for(&self, _: Need, _: Instant) -> Option<Duration> {
-        self.0
-    }
-
-    fn eviction(&self) -> &CancellationToken {
-        &self.1
-    }
 }
 
 proptest! {
@@ -96,41 +76,10 @@ proptest! {
             pace.set_waiting(is_waiting, now);
             now += Duration::from_millis(milliseconds);
             waited += if is_waiting { milliseconds } else { 0 };
-            prop_assert_eq!(pace.stalled_for(now).is_some(), is_waiting && waited >= 2000);
+            prop_assert_eq!(pace.stalls_at().is_some_and(|at| at <= now), is_waiting && waited >= 2000);
             pace.count(bytes, now);
             (waited, moved) = if moved + bytes >= 1024 { (0, 0) } else { (waited, moved + bytes) };
         }
     }
 
-    #[test]
-    fn holders_give_way_longest_unused_first_and_live_ones_never(times in vec(any::<Option<u8>>(), 0..10)) {
-        let holders = Arc::new(Holders::default());
-        let unused = |time: &Option<u8>| Unused(time.map(|time| SECOND * time.into()), CancellationToken::new());
-        let all: Vec<_> = times.iter().map(unused).map(Arc::new).collect();
-        let _listings: Vec<_> = all.iter().map(|holder| holders.add(holder.clone())).collect();
-        let times_of = |is_evicted| all.iter().filter(move |it| it.1.is_cancelled() == is_evicted).map(|it| it.0);
-        while holders.evict(Need::Place, Instant::now()) {
-            prop_assert!(times_of(true).min().flatten() >= times_of(false).max().flatten());
-        }
-        prop_assert!(times_of(true).all(|time| time.is_some()) && times_of(false).all(|time| time.is_none()));
-    }
-
-    #[test]
-    fn others_never_cost_an_answer_its_space_and_the_total_is_bounded(
-        limit_mib in 1..300usize,
-        bodies in vec((any::<bool>(), SMALL_BODY + 1..8 << 20), 0..200),
-    ) {
-        let (mut account, mut answers, limit) = (Account::default(), 0, limit_mib << 20);
-        account.limit = limit;
-        for (is_answer, size) in bodies {
-            let kind = if is_answer { BodyKind::Answer } else { BodyKind::Repeatable };
-            if account.allows(kind, 0, size) {
-                account.resize(kind, 0, size);
-                answers += if is_answer { size } else { 0 };
-            } else if is_answer {
-                prop_assert!(answers + size > limit.min(ANSWERS_RESERVE));
-            }
-            prop_assert!(account.held <= limit + limit.min(ANSWERS_RESERVE));
-        }
-    }
 }

@@ -1,31 +1,31 @@
 //! What keeps a struggling backend, and the gateway itself, from being overwhelmed.
 //!
-//! Every rule takes time and randomness as arguments, so it is tested without sleeping.
+//! Whatever callers compete for is a [`Shares`], and `tally.rs` has the one rule for who gives way. Every rule takes
+//! time and randomness as arguments, so it is tested without sleeping.
 
-mod account;
 mod backoff;
 mod boxed;
 mod breaker;
 mod budget;
-mod buffers;
+mod caller_id;
 mod callers;
 mod capacity;
 #[cfg(test)]
 mod fairness_tests;
-mod holders;
 mod pace;
 mod rate;
+mod shares;
+mod tally;
 #[cfg(test)]
 mod tests;
 
-pub use account::{BodyKind, SMALL_BODY};
 pub use backoff::{Backoff, pause_after, retry_after};
 pub use boxed::boxed;
 pub use breaker::{Breaker, BreakerPermit, BreakerState, Requester, TryResult};
-pub use budget::Budget;
-pub use buffers::{Buffers, Reservation};
+pub use budget::{Budget, SpentRetry};
+pub use caller_id::{CallerId, HASHER};
 pub use callers::{CallerLimiter, CallerPermit};
 pub use capacity::{Capacity, Refusal};
-pub use holders::{Holder, Holders, Listing, Need, SEARCH_PAUSE};
 pub use pace::{Pace, STALLED_AFTER};
 pub use rate::RateLimiter;
+pub use shares::{Holder, Holding, HoldingKind, SMALL_BODY, Shares, Usage, attach};

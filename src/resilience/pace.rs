@@ -30,9 +30,9 @@ impl Pace {
         self.waiting_since.is_some()
     }
 
-    /// For how long the gateway has waited, if that is too long and it still does.
-    pub fn stalled_for(&self, now: Instant) -> Option<Duration> {
-        Some(self.waited(now)).filter(|waited| self.is_waiting() && *waited >= STALLED_AFTER)
+    /// When the client counts as stalled, if the gateway is waiting on it and it moves no more.
+    pub fn stalls_at(&self) -> Option<Instant> {
+        self.waiting_since.map(|since| since + STALLED_AFTER.saturating_sub(self.waited_before))
     }
 
     fn waited(&self, now: Instant) -> Duration {

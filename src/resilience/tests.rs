@@ -8,7 +8,7 @@ use crate::testing::seeded;
 const SECOND: Duration = Duration::from_secs(1);
 const WINDOW: Duration = Duration::from_secs(10);
 
-const ANN: Requester = Requester { caller: 0, path: 0 };
+const ANN: Requester = Requester { caller: CallerId { network: 0, name: 0 }, path: 0 };
 
 fn opened(now: Instant) -> Breaker {
     let mut breaker = Breaker::new(1, WINDOW);
@@ -42,11 +42,42 @@ fn the_budget_is_the_ratio_plus_the_floor_and_comes_back_after_the_window() {
     let mut budget = Budget::new(0.29, 1.0, WINDOW, now);
     (0..100).for_each(|_| budget.count_first_attempt(now));
     assert_eq!(budget.remaining(now), 39);
-    (0..39).for_each(|_| budget.count_retry(now));
+    assert_eq!(spend(&mut budget, ANN.caller, now), 39);
     assert_eq!(budget.remaining(now + WINDOW - SECOND), 0);
     assert_eq!(budget.remaining(now + WINDOW - SECOND + budget.refills_in()), 10);
     assert_eq!(budget.remaining(now + WINDOW * 1000), 10);
     assert_eq!(Budget::new(0.0, 0.0, WINDOW, now).remaining(now), 0);
+}
+
+/// Retries, and fails, for as long as it may.
+fn spend(budget: &mut Budget, caller: CallerId, now: Instant) -> usize {
+    let mut count = 0;
+    while budget.allows(caller, now) {
+        let retry = budget.count_retry(caller, now);
+        budget.end_retry(retry, false);
+        count += 1;
+    }
+    count
+}
+
+#[test]
+fn callers_who_have_spent_less_share_a_bounded_overdraft() {
+    let now = Instant::now();
+    let mut budget = Budget::new(0.1, 1.0, WINDOW, now);
+    assert_eq!([1, 2, 3, 1].map(|name| spend(&mut budget, CallerId::alone(name), now)), [10, 9, 1, 0]);
+    assert_eq!(spend(&mut budget, CallerId::alone(3), now + WINDOW * 2), 10);
+}
+
+#[test]
+fn a_success_is_refunded_only_while_it_is_in_the_window() {
+    let now = Instant::now();
+    let mut budget = Budget::new(0.0, 0.2, WINDOW, now);
+    let [quick, slow] = [(); 2].map(|()| budget.count_retry(ANN.caller, now));
+    assert_eq!((budget.remaining(now + SECOND), budget.refills_in()), (0, WINDOW / 20));
+    budget.end_retry(quick, true);
+    assert_eq!((budget.remaining(now + SECOND), spend(&mut budget, ANN.caller, now + WINDOW * 2)), (1, 2));
+    budget.end_retry(slow, true);
+    assert_eq!(budget.remaining(now + WINDOW * 2), 0);
 }
 
 #[test]
@@ -103,11 +134,11 @@ fn a_flood_of_callers_is_bounded_and_soon_forgotten() {
 
 #[test]
 fn bytes_stay_on_the_account_until_their_last_holder_lets_go() {
-    let buffers = Buffers::new(100);
-    let (mut first, mut second) = (buffers.empty_reservation(), buffers.empty_reservation());
+    let buffers = Shares::new(100);
+    let [first, second, third] = [(); 3].map(|()| buffers.holding(ANN.caller, HoldingKind::Repeatable));
     assert_eq!([first.try_grow_to(60), second.try_grow_to(41), second.try_grow_to(40)], [true, false, true]);
-    assert_eq!((buffers.held(), buffers.empty_reservation().try_grow_to(1)), (100, false));
-    let piece = first.attach([0; 60]).slice(..1);
+    assert_eq!((buffers.held(), third.try_grow_to(1)), (100, false));
+    let piece = attach([0; 60], first).slice(..1);
     drop(second);
     assert_eq!(buffers.held(), 60);
     drop(piece);
@@ -143,9 +174,9 @@ proptest! {
             let room = |firsts, retries| ratio * within(firsts, false) + min_per_second * 10.0 - within(retries, true);
             if !is_retry {
                 budget.count_first_attempt(now);
-            } else if budget.remaining(now) > 0 {
+            } else if budget.allows(ANN.caller, now) {
                 prop_assert!(room(WINDOW, WINDOW) >= 1.0 - 1e-6);
-                budget.count_retry(now);
+                budget.count_retry(ANN.caller, now);
             } else {
                 prop_assert!(room(WINDOW - WINDOW / 20, WINDOW + WINDOW / 20) < 1.0, "refused with room to spare");
                 continue;

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     config::Limits,
-    resilience::{Holder, Need, Pace},
+    resilience::{Holder, Pace, Usage},
 };
 
 /// HTTP/2's replies to pings and settings are no larger, and must not keep an idle connection open.
@@ -25,6 +25,8 @@ pub struct Activity {
     header_timeout: Duration,
     state: Mutex<ActivityState>,
     eviction: CancellationToken,
+    /// Closes the connection at once. It also cancels `eviction`.
+    aborted: CancellationToken,
 }
 
 struct ActivityState {
@@ -59,11 +61,13 @@ impl Activity {
             is_multiplexed: false,
             is_error_check_due: false,
         };
+        let aborted = CancellationToken::new();
         Arc::new(Activity {
             idle_timeout: *limits.idle_timeout,
             header_timeout: *limits.header_timeout,
             state: Mutex::new(state),
-            eviction: CancellationToken::new(),
+            eviction: aborted.child_token(),
+            aborted,
         })
     }
 
@@ -147,7 +151,25 @@ impl Activity {
 
     /// Whether it has been told to give way, and no request has arrived since.
     pub fn must_give_way(&self) -> bool {
-        self.eviction.is_cancelled() && self.unused_for(Need::Place, Instant::now().into_std()).is_some()
+        self.eviction.is_cancelled() && self.unused_since().is_some()
+    }
+
+    pub fn eviction(&self) -> &CancellationToken {
+        &self.eviction
+    }
+
+    pub fn aborted(&self) -> &CancellationToken {
+        &self.aborted
+    }
+
+    pub fn stalls_at(&self) -> Option<std::time::Instant> {
+        self.state.lock().pace.stalls_at()
+    }
+
+    fn unused_since(&self) -> Option<std::time::Instant> {
+        let state = self.state.lock();
+        let stalled_at = || state.pace.stalls_at().filter(|at| *at <= Instant::now().into_std());
+        if state.is_idle() { Some(state.moved_at.into_std()) } else { stalled_at() }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -162,24 +184,20 @@ impl ActivityState {
     }
 }
 
+/// A listener that is full of idle connections is nothing unusual, so one that is in use never gives way.
 impl Holder for Activity {
-    fn unused_for(&self, need: Need, now: std::time::Instant) -> Option<Duration> {
-        let state = self.state.lock();
-        match need {
-            Need::Place if state.is_idle() => Some(now.saturating_duration_since(state.moved_at.into_std())),
-            Need::BufferSpace if state.unsent == 0 => None,
-            _ => state.pace.stalled_for(now),
-        }
+    fn usage(&self) -> Usage {
+        self.unused_since().filter(|_| !self.eviction.is_cancelled()).map_or(Usage::Essential, Usage::IdleFrom)
     }
 
-    fn eviction(&self) -> &CancellationToken {
-        &self.eviction
+    fn evict(&self, _: bool) {
+        self.eviction.cancel();
     }
 }
 
 /// One request, from its head to the end of its answer.
 pub struct Exchange {
-    activity: Arc<Activity>,
+    pub activity: Arc<Activity>,
     is_working: bool,
 }
 

@@ -13,22 +13,21 @@ use std::{
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use http::{Request, Response, header::EXPECT};
 use hyper::{body::Incoming, service::service_fn};
-use hyper_util::{
-    rt::{TokioExecutor, TokioIo},
-    server::conn::auto::Builder,
-};
-use tokio::time::{Instant, sleep};
+use hyper_util::{rt::TokioIo, server::conn::auto::Builder};
+use tokio::time::sleep;
 
 use super::{
     activity::{Activity, Exchange},
     opening::{Opened, open},
     permit::{ConnectionPermit, Shutdown},
-    watched::{WatchedBody, WatchedStream},
+    streams::{Reader, StreamExecutor},
+    watched::{SEND_BUFFER, WatchedBody, WatchedStream},
 };
 use crate::{
     admin::Admin,
-    gateway::{self, Gateway, Peer},
-    resilience::{Holder, Holders, Need, boxed},
+    gateway,
+    gateway::{Gateway, Peer},
+    resilience::boxed,
     transport::{Body, Socket},
 };
 
@@ -37,10 +36,14 @@ const MAX_STREAMS: u32 = 128;
 /// How long a client that is overdue has to hear that its connection is closing.
 const CLOSE_NOTICE: Duration = Duration::from_millis(500);
 
-static HTTP: LazyLock<Builder<TokioExecutor>> = LazyLock::new(|| {
-    let mut builder = Builder::new(TokioExecutor::new());
+static HTTP: LazyLock<Builder<StreamExecutor>> = LazyLock::new(|| {
+    let mut builder = Builder::new(StreamExecutor);
     builder.http1().half_close(true).preserve_header_case(true).title_case_headers(true).max_buf_size(MAX_HEAD);
-    builder.http2().max_concurrent_streams(MAX_STREAMS).max_header_list_size(MAX_HEAD as u32);
+    builder
+        .http2()
+        .max_concurrent_streams(MAX_STREAMS)
+        .max_header_list_size(MAX_HEAD as u32)
+        .max_send_buf_size(SEND_BUFFER);
     builder
 });
 
@@ -48,14 +51,16 @@ static HTTP: LazyLock<Builder<TokioExecutor>> = LazyLock::new(|| {
 #[derive(Clone)]
 pub enum Handler {
     Clients(Arc<Gateway>),
-    Operators(Arc<Gateway>, Arc<Admin>, Arc<Holders>),
+    Operators(Arc<Gateway>, Arc<Admin>),
 }
 
 pub async fn serve(stream: Socket, address: IpAddr, permit: ConnectionPermit, handler: Handler, shutdown: Shutdown) {
     let (Handler::Clients(gateway) | Handler::Operators(gateway, ..)) = &handler;
     let config = gateway.config();
     let (activity, is_handed_over) = (Activity::new(&config.settings.limits), config.settings.reuse_port);
-    let _listing = handler.connections().add(activity.clone());
+    permit.place.set_holder(activity.clone());
+    // An upgraded connection keeps its place after this has returned, and can no longer give way.
+    let _served = activity.eviction().drop_guard_ref();
     let opening = async {
         match handler {
             Handler::Clients(_) => open(stream, address, config).await,
@@ -98,7 +103,7 @@ pub async fn serve(stream: Socket, address: IpAddr, permit: ConnectionPermit, ha
         }
     }
     // A client that has stalled would not take a polite close.
-    if activity.must_give_way() && !activity.is_idle() {
+    if activity.aborted().is_cancelled() || activity.must_give_way() && !activity.is_idle() {
         return;
     }
     connection.as_mut().graceful_shutdown();
@@ -111,6 +116,7 @@ pub async fn serve(stream: Socket, address: IpAddr, permit: ConnectionPermit, ha
     tokio::select! {
         _ = connection => {}
         () = unheeded => {}
+        () = activity.aborted().cancelled() => {}
         () = shutdown.forced.cancelled() => {}
     }
 }
@@ -133,22 +139,6 @@ async fn unless_abandoned(
 }
 
 impl Handler {
-    /// Makes one idle or stalled connection close, if there is one.
-    pub fn make_room(&self) {
-        if !self.connections().evict(Need::Place, Instant::now().into_std())
-            && let Handler::Clients(gateway) = self
-        {
-            gateway.evict_stalled_upload();
-        }
-    }
-
-    fn connections(&self) -> &Arc<Holders> {
-        match self {
-            Handler::Clients(gateway) => &gateway.buffers.clients,
-            Handler::Operators(.., connections) => connections,
-        }
-    }
-
     async fn answer(
         self,
         request: Request<Incoming>,
@@ -158,9 +148,10 @@ impl Handler {
         let answer = match &self {
             Handler::Clients(gateway) => {
                 let awaits_continue = request.headers().contains_key(EXPECT);
-                gateway::handle(gateway.clone(), request.map(|body| Body::upload(body, awaits_continue)), peer).await
+                let request = request.map(|body| Body::upload(body, awaits_continue));
+                gateway::handle(gateway.clone(), request, peer, || Reader::current(&exchange.activity)).await
             }
-            Handler::Operators(_, admin, _) => boxed(|| admin.handle(request, peer.address))
+            Handler::Operators(_, admin) => boxed(|| admin.handle(request, peer.address))
                 .await
                 .map(|body| body.into_inner().unwrap_or_default().into()),
         };

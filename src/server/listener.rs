@@ -10,8 +10,7 @@ use std::{
 use metrics::{Gauge, gauge};
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
-    sync::{OwnedSemaphorePermit, Semaphore},
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::task::TaskTracker;
 
@@ -21,7 +20,7 @@ use super::{
     permit::{ConnectionPermit, Shutdown},
 };
 use crate::{
-    resilience::SEARCH_PAUSE,
+    resilience::{CallerId, Holding, HoldingKind, Shares},
     telemetry::{Throttle, metric, or_exit},
     transport::Socket,
 };
@@ -31,6 +30,9 @@ const BACKLOG: u32 = 4096;
 const SAVED_BEYOND_BOUND: usize = 128;
 /// With no descriptor free, `accept` fails at once for as long as a client waits.
 const REST_AFTER_FAILURE: Duration = Duration::from_millis(50);
+
+/// Nothing tells a full listener that a connection has gone idle, which would cost every request something.
+const LOOK_FOR_IDLE: Duration = Duration::from_millis(20);
 
 #[derive(Clone)]
 pub struct Listener {
@@ -67,7 +69,7 @@ impl Listener {
             listener: listener.clone(),
             open: if matches!(handler, Handler::Clients(_)) { gauge!(metric::CONNECTIONS) } else { Gauge::noop() },
             handler,
-            slots: Arc::new(Semaphore::new(max_connections)),
+            places: Shares::new(max_connections),
             unplaced: None,
             failure_log: Throttle::default(),
             full_log: Throttle::default(),
@@ -83,9 +85,9 @@ impl Listener {
 struct Acceptor {
     listener: Listener,
     handler: Handler,
-    slots: Arc<Semaphore>,
+    places: Arc<Shares>,
     open: Gauge,
-    /// The connection that waits for a slot. It is kept here so that it outlives a wait that is cut short.
+    /// The connection that waits for a place. It is kept here so that it outlives a wait that is cut short.
     unplaced: Option<(TcpStream, SocketAddr)>,
     failure_log: Throttle,
     full_log: Throttle,
@@ -97,19 +99,21 @@ impl Acceptor {
         if is_shared && backlog::ignore_new_handshakes(&socket) {
             _ = timeout(backlog::handshake_time(address), self.accept(&socket)).await;
         }
-        let waiting = backlog::close(socket, self.slots.available_permits().min(BACKLOG as usize) + SAVED_BEYOND_BOUND);
+        let free = self.places.limit().saturating_sub(self.places.held());
+        let waiting = backlog::close(socket, free.min(BACKLOG as usize) + SAVED_BEYOND_BOUND);
         for accepted in self.unplaced.take().into_iter().chain(waiting) {
-            self.serve(accepted, self.slot().await);
+            let place = self.place_for(accepted.1).await;
+            self.serve(accepted, place);
         }
     }
 
     /// Past the bound, clients wait in the system's backlog, where they cost the gateway nothing.
     async fn accept(&mut self, socket: &TcpListener) {
         loop {
-            if self.unplaced.is_some() {
-                let slot = self.slot().await;
+            if let Some((_, client)) = self.unplaced {
+                let place = self.place_for(client).await;
                 if let Some(accepted) = self.unplaced.take() {
-                    self.serve(accepted, slot);
+                    self.serve(accepted, place);
                 }
             }
             match socket.accept().await {
@@ -127,24 +131,29 @@ impl Acceptor {
     }
 
     /// A place is made only for a client that has arrived, so a listener that is merely full closes nothing.
-    async fn slot(&self) -> OwnedSemaphorePermit {
-        if self.slots.available_permits() == 0 && self.full_log.is_due() {
-            tracing::warn!(listen = %self.listener.address, "connections are at their limit, so idle ones close and new ones wait");
-        }
-        loop {
-            if self.slots.available_permits() == 0 {
-                self.handler.make_room();
+    async fn place_for(&self, client: SocketAddr) -> Holding {
+        let place = self.places.holding(CallerId::at(client.ip()), HoldingKind::Place);
+        while !place.try_grow_to(1) {
+            if self.full_log.is_due() {
+                tracing::warn!(listen = %self.listener.address, "connections are at their limit, so idle ones close and new ones wait");
             }
-            if let Ok(Ok(slot)) = timeout(SEARCH_PAUSE, self.slots.clone().acquire_owned()).await {
-                return slot;
+            if !self.places.has_idle()
+                && let Handler::Clients(gateway) = &self.handler
+            {
+                gateway.evict_stalled_upload();
+            }
+            // One that has been told to close may be slow about it.
+            if !place.wait_to_grow_to(1, Instant::now() + LOOK_FOR_IDLE).await {
+                self.places.evict_idle();
             }
         }
+        place
     }
 
-    fn serve(&self, (stream, client): (TcpStream, SocketAddr), slot: OwnedSemaphorePermit) {
+    fn serve(&self, (stream, client): (TcpStream, SocketAddr), place: Holding) {
         // This fails only for a client that has already gone.
         let Ok(stream) = Socket::new(stream) else { return };
-        let permit = ConnectionPermit::new(slot, self.listener.connections.token(), self.open.clone());
+        let permit = ConnectionPermit::new(place, self.listener.connections.token(), self.open.clone());
         tokio::spawn(connection::serve(
             stream,
             client.ip(),

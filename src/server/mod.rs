@@ -17,6 +17,7 @@ mod reload_result;
 mod runtime;
 mod signals;
 mod state_dir;
+mod streams;
 mod traces;
 mod watched;
 

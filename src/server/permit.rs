@@ -1,12 +1,13 @@
 //! A connection's place among those allowed, and the signals that ask it to close.
 
 use metrics::Gauge;
-use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
+
+use crate::resilience::Holding;
 
 /// It goes with the socket, which an upgrade takes from its first task.
 pub struct ConnectionPermit {
-    _slot: OwnedSemaphorePermit,
+    pub place: Holding,
     _tracked: TaskTrackerToken,
     open: Gauge,
 }
@@ -20,9 +21,9 @@ pub struct Shutdown {
 }
 
 impl ConnectionPermit {
-    pub fn new(slot: OwnedSemaphorePermit, tracked: TaskTrackerToken, open: Gauge) -> ConnectionPermit {
+    pub fn new(place: Holding, tracked: TaskTrackerToken, open: Gauge) -> ConnectionPermit {
         open.increment(1);
-        ConnectionPermit { _slot: slot, _tracked: tracked, open }
+        ConnectionPermit { place, _tracked: tracked, open }
     }
 }
 

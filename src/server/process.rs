@@ -55,7 +55,7 @@ impl Server {
             clients: Listener::start(clients, Handler::Clients(gateway.clone()), descriptors.for_clients),
             operators: Listener::start(
                 operators,
-                Handler::Operators(gateway.clone(), admin.clone(), Arc::default()),
+                Handler::Operators(gateway.clone(), admin.clone()),
                 MAX_ADMIN_CONNECTIONS,
             ),
             gateway,

@@ -18,15 +18,21 @@ use super::{
 };
 use crate::transport::{Body, Socket, Stream};
 
+/// How much of a response HTTP/2 queues for one stream before it asks for more.
+pub const SEND_BUFFER: usize = 64 << 10;
+
 pub struct WatchedBody {
     body: Body,
+    /// hyper ends a stream's task once it has queued the last chunk, however large, and then the stream cannot be
+    /// reset. So over HTTP/2 the last byte of a large chunk follows on its own.
+    last_byte: Option<Bytes>,
     exchange: Exchange,
 }
 
 impl WatchedBody {
     pub fn new(body: Body, mut exchange: Exchange) -> WatchedBody {
         exchange.set_working(false);
-        WatchedBody { body, exchange }
+        WatchedBody { body, last_byte: None, exchange }
     }
 }
 
@@ -35,16 +41,24 @@ impl hyper::body::Body for WatchedBody {
     type Error = io::Error;
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        let frame = Pin::new(&mut self.body).poll_frame(context);
+        if let Some(last_byte) = self.last_byte.take() {
+            return Poll::Ready(Some(Ok(Frame::data(last_byte))));
+        }
+        let mut frame = Pin::new(&mut self.body).poll_frame(context);
         self.exchange.set_working(frame.is_pending());
-        if let Poll::Ready(Some(Ok(frame))) = &frame {
-            self.exchange.note_unsent(frame.data_ref().map_or(0, Bytes::len));
+        if let Poll::Ready(Some(Ok(frame))) = &mut frame
+            && let Some(chunk) = frame.data_mut()
+        {
+            self.exchange.note_unsent(chunk.len());
+            if chunk.len() > SEND_BUFFER && self.exchange.activity.is_multiplexed() {
+                self.last_byte = Some(chunk.split_off(chunk.len() - 1));
+            }
         }
         frame
     }
 
     fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
+        self.last_byte.is_none() && self.body.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {

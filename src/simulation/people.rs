@@ -10,6 +10,7 @@ use http::{
 };
 use http_body_util::BodyExt;
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     callers::KeyKind,
@@ -96,7 +97,8 @@ pub async fn send(node: &Node, order: Order) -> Reply {
 }
 
 async fn ask(node: &Node, request: Request<Body>) -> Response<Body> {
-    gateway::handle(node.gateway.clone(), request, Peer::new(Ipv4Addr::LOCALHOST.into(), false)).await
+    let peer = Peer::new(Ipv4Addr::LOCALHOST.into(), false);
+    gateway::handle(node.gateway.clone(), request, peer, || Arc::new(CancellationToken::new())).await
 }
 
 async fn read(answer: Response<Body>) -> Reply {

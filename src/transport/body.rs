@@ -16,7 +16,6 @@ use hyper::body::{Body as _, Frame, Incoming, SizeHint};
 use tokio::time::timeout;
 
 use super::progress::UploadProgress;
-use crate::resilience::Holder;
 
 /// How long the rest of a refused upload is read and thrown away.
 const LINGER: Duration = Duration::from_secs(5);
@@ -27,6 +26,7 @@ pub struct Body {
     rest: Rest,
     /// Whether `buffered` already counts towards `max_buffered`.
     pub(super) is_accounted: bool,
+    on_chunk: Option<Box<dyn Fn(Bytes) -> Bytes + Send + Sync>>,
 }
 
 #[derive(Default)]
@@ -79,7 +79,7 @@ impl Body {
     }
 
     fn streaming(rest: Rest) -> Body {
-        Body { buffered: Bytes::new(), rest, is_accounted: false }
+        Body { buffered: Bytes::new(), rest, is_accounted: false, on_chunk: None }
     }
 
     /// `None` if the whole upload has already arrived, as most have.
@@ -91,12 +91,18 @@ impl Body {
                 Poll::Ready(None) | Poll::Pending => {}
             }
         }
-        self.track_upload(false)
+        self.track_upload()
     }
 
-    pub(super) fn track_upload(&mut self, has_sent: bool) -> Option<Arc<UploadProgress>> {
+    /// `None` unless it is an upload with more to come.
+    pub fn track_upload(&mut self) -> Option<Arc<UploadProgress>> {
         let Rest::Upload(upload) = &mut self.rest else { return None };
-        Some(upload.progress.insert(Arc::new(UploadProgress::new(has_sent))).clone())
+        Some(upload.progress.get_or_insert_with(|| Arc::new(UploadProgress::new())).clone())
+    }
+
+    /// Passes each chunk through `map` as it is handed to hyper.
+    pub fn map_chunks(&mut self, map: impl Fn(Bytes) -> Bytes + Send + Sync + 'static) {
+        self.on_chunk = Some(Box::new(map));
     }
 
     /// The same bytes again, for a body that is all buffered.
@@ -158,6 +164,10 @@ impl Upload {
                 Poll::Ready(Some(Ok(frame))) => Some(frame.data_ref().map_or(0, Bytes::len)),
                 Poll::Ready(_) => Some(0),
             });
+            // Its client is about to be told that it did not arrive, so the rest must not.
+            if progress.eviction().is_cancelled() {
+                return Poll::Pending;
+            }
         }
         frame.map_err(io::Error::other)
     }
@@ -165,7 +175,7 @@ impl Upload {
 
 impl From<Bytes> for Body {
     fn from(buffered: Bytes) -> Body {
-        Body { buffered, rest: Rest::Nothing, is_accounted: false }
+        Body { buffered, rest: Rest::Nothing, is_accounted: false, on_chunk: None }
     }
 }
 
@@ -174,10 +184,14 @@ impl hyper::body::Body for Body {
     type Error = io::Error;
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Polled {
-        if self.buffered.is_empty() {
-            return self.poll_rest(context);
+        let frame = match self.buffered.is_empty() {
+            true => self.poll_rest(context),
+            false => Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.buffered))))),
+        };
+        match &self.on_chunk {
+            Some(map) => frame.map_ok(|frame| frame.map_data(map)),
+            None => frame,
         }
-        Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.buffered)))))
     }
 
     fn is_end_stream(&self) -> bool {

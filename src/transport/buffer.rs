@@ -5,19 +5,11 @@ use std::{future::poll_fn, mem::take, sync::Arc, time::Duration};
 use bytes::Bytes;
 use futures_util::future::poll_immediate;
 use hyper::body::Body as _;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{Body, UploadProgress};
-use crate::resilience::{BodyKind, Buffers, Holder, Listing, Reservation, SMALL_BODY};
-
-#[derive(Clone, Copy)]
-pub enum BufferPolicy {
-    /// A request can be sent again, so it is refused if no space can be made, or after this long a pause.
-    Request { max_pause: Duration },
-    /// An answer cannot, so it waits this long for space. Its caller bounds its pauses.
-    Answer { wait_for_space: Duration },
-}
+use crate::resilience::{Holding, SMALL_BODY, attach};
 
 /// After `TooLarge` or `NoSpace` the body is still whole, and can be streamed.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,12 +23,14 @@ pub enum BufferError {
 pub struct BodyBuffer {
     /// All but the latest chunk, which stays in the body. So a body of one chunk is never copied.
     earlier: Pieces,
-    reservation: Reservation,
+    space: Holding,
     limit: usize,
-    policy: BufferPolicy,
-    buffers: Arc<Buffers>,
+    /// How much longer it may wait for space.
+    pub patience: Duration,
+    /// For a request. An answer's pauses are bounded by its attempt.
+    max_pause: Option<Duration>,
     /// From when an upload first keeps the gateway waiting.
-    upload: Option<(Arc<UploadProgress>, Listing)>,
+    upload: Option<Arc<UploadProgress>>,
 }
 
 /// Bytes in small allocations, since one that grew by doubling would leave much freed memory behind. A body of a declared
@@ -69,12 +63,13 @@ impl Pieces {
 }
 
 impl BodyBuffer {
-    pub fn new(limit: usize, buffers: &Arc<Buffers>, policy: BufferPolicy) -> BodyBuffer {
-        let reservation = buffers.reservation_for(match policy {
-            BufferPolicy::Request { .. } => BodyKind::Repeatable,
-            BufferPolicy::Answer { .. } => BodyKind::Answer,
-        });
-        BodyBuffer { earlier: Pieces::default(), reservation, limit, policy, buffers: buffers.clone(), upload: None }
+    /// A request can be sent again, so it waits for space only if another gives way.
+    pub fn for_request(limit: usize, space: Holding, patience: Duration, max_pause: Duration) -> BodyBuffer {
+        BodyBuffer { earlier: Pieces::default(), space, limit, patience, max_pause: Some(max_pause), upload: None }
+    }
+
+    pub fn for_answer(limit: usize, space: Holding, patience: Duration) -> BodyBuffer {
+        BodyBuffer { earlier: Pieces::default(), space, limit, patience, max_pause: None, upload: None }
     }
 
     /// Leaves `body` all in memory, and gives a handle on its bytes. If this is cancelled, calling it again resumes.
@@ -85,54 +80,62 @@ impl BodyBuffer {
         let remaining: usize = body.size_hint().lower().try_into().unwrap_or(usize::MAX);
         let declared = self.earlier.size.saturating_add(remaining);
         // Anyone can declare a length, so an upload holds only the space that it has filled, unless it could never fit.
-        let is_upload = matches!(self.policy, BufferPolicy::Request { .. });
-        let is_ahead = !is_upload || declared > self.limit || !self.reservation.could_ever_be(declared);
-        let mut reserved = self.reserve(if is_ahead { declared } else { body.buffered.len() }).await;
+        let is_ahead = self.max_pause.is_none()
+            || declared > self.limit
+            || declared > SMALL_BODY && !self.space.could_ever_be(declared);
+        let mut reserved = self.reserve(if is_ahead { declared } else { body.buffered.len() }, declared).await;
         while reserved.is_ok() && body.has_more() {
             if !body.buffered.is_empty() {
                 self.earlier.push(&take(&mut body.buffered), declared);
             }
             body.buffered = self.next_chunk(body).await?;
-            reserved = self.reserve(self.earlier.size + body.buffered.len()).await;
+            reserved = self.reserve(self.earlier.size + body.buffered.len(), declared).await;
         }
         if self.earlier.size > 0 {
             self.earlier.push(&body.buffered, declared);
             body.buffered = take(&mut self.earlier).join();
         }
-        body.buffered = self.reservation.take().attach(take(&mut body.buffered));
+        body.buffered = attach(take(&mut body.buffered), self.space.take());
         body.is_accounted = reserved.is_ok();
         reserved.map(|()| body.buffered.clone())
     }
 
     async fn next_chunk(&mut self, body: &mut Body) -> Result<Bytes, BufferError> {
-        let frame = match (poll_immediate(poll_fn(|context| body.poll_rest(context))).await, self.policy) {
+        let frame = match (poll_immediate(poll_fn(|context| body.poll_rest(context))).await, self.max_pause) {
             (Some(frame), _) => frame,
-            (None, BufferPolicy::Request { max_pause }) => {
+            (None, Some(max_pause)) => {
                 let eviction = self.eviction(body);
                 let next = eviction.run_until_cancelled(poll_fn(|context| body.poll_rest(context)));
                 timeout(max_pause, next).await.ok().flatten().ok_or(BufferError::Stalled)?
             }
-            (None, BufferPolicy::Answer { .. }) => poll_fn(|context| body.poll_rest(context)).await,
+            (None, None) => poll_fn(|context| body.poll_rest(context)).await,
         };
         let frame = frame.transpose().map_err(|_| BufferError::CutOff)?;
         Ok(frame.and_then(|frame| frame.into_data().ok()).unwrap_or_default())
     }
 
-    /// Lists the upload among those that give way if they stall.
+    /// Lets the upload be evicted.
     fn eviction(&mut self, body: &mut Body) -> CancellationToken {
         if self.upload.is_none() {
-            let progress = body.track_upload(self.earlier.size > 0);
-            self.upload = progress.map(|progress| (progress.clone(), self.buffers.clients.add(progress)));
+            self.upload = body.track_upload().inspect(|progress| self.space.set_holder(progress.clone()));
         }
-        self.upload.as_ref().map(|(progress, _)| progress.eviction().clone()).unwrap_or_default()
+        self.upload.as_ref().map(|progress| progress.eviction().clone()).unwrap_or_default()
     }
 
-    async fn reserve(&mut self, size: usize) -> Result<(), BufferError> {
-        let has_space = match &mut self.policy {
-            _ if size > self.limit => return Err(BufferError::TooLarge),
-            BufferPolicy::Request { .. } => self.reservation.grow_to(size).await,
-            BufferPolicy::Answer { wait_for_space } => self.reservation.wait_to_grow_to(size, wait_for_space).await,
+    async fn reserve(&mut self, size: usize, declared: usize) -> Result<(), BufferError> {
+        if size > self.limit {
+            return Err(BufferError::TooLarge);
+        }
+        if size == 0 || self.space.try_grow_to(size) {
+            return Ok(());
+        }
+        let deadline = Instant::now() + self.patience;
+        let has_space = match self.max_pause {
+            // It is weighed whole, or each new upload would evict one that has almost ended.
+            Some(_) => self.space.grow_to(size.max(declared), deadline).await,
+            None => self.space.wait_to_grow_to(size, deadline).await,
         };
-        if has_space { Ok(()) } else { Err(BufferError::NoSpace) }
+        self.patience = deadline.saturating_duration_since(Instant::now());
+        has_space.then(|| self.space.resize(size)).ok_or(BufferError::NoSpace)
     }
 }

@@ -10,7 +10,7 @@ mod socket;
 
 pub use self::{
     body::Body,
-    buffer::{BodyBuffer, BufferError, BufferPolicy},
+    buffer::{BodyBuffer, BufferError},
     download::from_backend,
     headers::{KEEP_ALIVE, has_token, strip_hop_by_hop, tokens},
     progress::UploadProgress,

@@ -1,12 +1,10 @@
 //! How an upload is getting on, so that a slow client is not taken for a slow backend, and a stalled one can give way.
 
-use std::time::Duration;
-
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::resilience::{Holder, Need, Pace};
+use crate::resilience::{Holder, Pace, Usage};
 
 pub struct UploadProgress {
     state: Mutex<UploadState>,
@@ -16,12 +14,11 @@ pub struct UploadProgress {
 struct UploadState {
     pace: Pace,
     moved_at: Instant,
-    has_sent: bool,
 }
 
 impl UploadProgress {
-    pub(super) fn new(has_sent: bool) -> UploadProgress {
-        let state = UploadState { pace: Pace::default(), moved_at: Instant::now(), has_sent };
+    pub(super) fn new() -> UploadProgress {
+        let state = UploadState { pace: Pace::default(), moved_at: Instant::now() };
         UploadProgress { state: Mutex::new(state), eviction: CancellationToken::new() }
     }
 
@@ -31,8 +28,12 @@ impl UploadProgress {
         state.pace.set_waiting(received.is_none(), now.into_std());
         if let Some(bytes) = received {
             state.pace.count(bytes, now.into_std());
-            (state.moved_at, state.has_sent) = (now, true);
+            state.moved_at = now;
         }
+    }
+
+    pub fn eviction(&self) -> &CancellationToken {
+        &self.eviction
     }
 
     pub fn moved_at(&self) -> Instant {
@@ -44,13 +45,17 @@ impl UploadProgress {
     }
 }
 
+/// It gives way only while the gateway waits for more of it, so no request is evicted once it has come whole.
 impl Holder for UploadProgress {
-    fn unused_for(&self, need: Need, now: std::time::Instant) -> Option<Duration> {
-        let state = self.state.lock();
-        state.pace.stalled_for(now).filter(|_| need == Need::Place || state.has_sent)
+    fn usage(&self) -> Usage {
+        let stalls_at = self.state.lock().pace.stalls_at();
+        stalls_at.filter(|_| !self.eviction.is_cancelled()).map_or(Usage::Essential, Usage::IdleFrom)
     }
 
-    fn eviction(&self) -> &CancellationToken {
-        &self.eviction
+    fn evict(&self, _: bool) {
+        let state = self.state.lock();
+        if state.pace.is_waiting() {
+            self.eviction.cancel();
+        }
     }
 }

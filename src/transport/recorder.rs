@@ -2,65 +2,90 @@
 //!
 //! The client reads from the recording, so it never slows that. What is not recorded goes at the client's own pace.
 
-use std::{io, mem::take, sync::Arc, time::Duration};
+use std::{
+    io,
+    mem::take,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
+use parking_lot::Mutex;
 use tokio::{
     sync::{mpsc, watch},
     time::{Instant, sleep_until},
 };
 
 use super::Body;
-use crate::resilience::{BodyKind, Buffers, Reservation, SMALL_BODY};
+use crate::resilience::{Holder, Holding, SMALL_BODY, Usage, attach};
 
 pub struct Recorder {
     /// What has been neither recorded nor passed on.
     source: Body,
-    recording: watch::Sender<Recording>,
+    /// Until the recording ends. After that only the client's copy keeps it in memory.
+    recording: Option<watch::Sender<Recording>>,
     /// What follows the recording. `None` is the proper end, without which the client sees its body break off.
     remainder: mpsc::Sender<Option<Bytes>>,
-    reservation: Reservation,
+    space: Holding,
     limit: usize,
     wait_for_space: Duration,
 }
 
 enum Recording {
     Growing(Vec<u8>),
-    Ended(Bytes),
+    Ended(Arc<EndedRecording>),
+}
+
+/// `None` once it has been taken from a client that was slow to read it.
+struct EndedRecording(Mutex<Option<Bytes>>);
+
+impl Holder for Weak<EndedRecording> {
+    fn usage(&self) -> Usage {
+        if self.strong_count() > 0 { Usage::Active } else { Usage::Essential }
+    }
+
+    /// A client that keeps up needs only the moment before it is told again.
+    fn evict(&self, is_repeat: bool) {
+        drop(self.upgrade().filter(|_| is_repeat).and_then(|ended| ended.0.lock().take()));
+    }
 }
 
 impl Recorder {
     /// Also gives the client's copy of `source`, which does not end before [`Recorder::finish`].
-    pub fn new(source: Body, limit: usize, buffers: &Arc<Buffers>, wait_for_space: Duration) -> (Recorder, Body) {
+    pub fn new(source: Body, limit: usize, space: Holding, wait_for_space: Duration) -> (Recorder, Body) {
         let (recording, recorded) = watch::channel(Recording::Growing(Vec::new()));
         let (remainder, passed_on) = mpsc::channel(2);
-        let playback = Body::from_chunks(play(recorded).map(Ok).chain(receive(passed_on)));
-        let reservation = buffers.reservation_for(BodyKind::Answer);
-        (Recorder { source, recording, remainder, reservation, limit, wait_for_space }, playback)
+        let playback = Body::from_chunks(play(recorded).chain(receive(passed_on)));
+        (Recorder { source, recording: Some(recording), remainder, space, limit, wait_for_space }, playback)
     }
 
-    /// Gives the body if it came whole, within its limit, and before `time_is_up`.
+    /// Gives the body if it came whole, within its limit, before `time_is_up`, and without having to give way.
     pub async fn record_until(&mut self, time_is_up: impl Future) -> Option<Bytes> {
+        let (recording, eviction) = (self.recording.take()?, self.space.eviction());
         let is_whole = tokio::select! {
             biased;
-            is_whole = self.record() => is_whole,
+            () = eviction.cancelled() => false,
+            is_whole = self.record(&recording) => is_whole,
             _ = time_is_up => false,
         };
         let mut recorded = Bytes::new();
-        self.recording.send_modify(|recording| {
+        recording.send_modify(|recording| {
             if let Recording::Growing(bytes) = recording {
-                recorded = self.reservation.take().attach(take(bytes));
-                *recording = Recording::Ended(recorded.clone());
+                let ended = Arc::new(EndedRecording(Mutex::default()));
+                self.space.set_holder(Arc::new(Arc::downgrade(&ended)));
+                recorded = attach(take(bytes), self.space.take());
+                *ended.0.lock() = Some(recorded.clone());
+                *recording = Recording::Ended(ended);
             }
         });
         is_whole.then_some(recorded)
     }
 
     /// A chunk stays in `source` until there is space for it, so none is lost when this stops.
-    async fn record(&mut self) -> bool {
+    async fn record(&mut self, recording: &watch::Sender<Recording>) -> bool {
         let (mut size, mut capacity) = (0, 0);
         loop {
             match self.source.frame().await {
@@ -74,11 +99,13 @@ impl Recorder {
             size += self.source.buffered.len();
             if size > capacity {
                 capacity = size.max(capacity + capacity / 2).min(self.limit);
-                if size > self.limit || !self.reservation.wait_to_grow_to(capacity, &mut self.wait_for_space).await {
+                let deadline = Instant::now() + self.wait_for_space;
+                if size > self.limit || !self.space.wait_to_grow_to(capacity, deadline).await {
                     return false;
                 }
+                self.wait_for_space = deadline.saturating_duration_since(Instant::now());
             }
-            self.recording.send_modify(|recording| {
+            recording.send_modify(|recording| {
                 if let Recording::Growing(bytes) = recording {
                     bytes.reserve_exact(capacity - bytes.len());
                     bytes.extend_from_slice(&take(&mut self.source.buffered));
@@ -123,15 +150,19 @@ impl Recorder {
     }
 }
 
-fn play(recorded: watch::Receiver<Recording>) -> impl Stream<Item = Bytes> {
-    stream::unfold((recorded, 0), async |(mut recorded, played)| {
+/// In small copies, so that a client that stops reading has no hold on the recording.
+fn play(recorded: watch::Receiver<Recording>) -> impl Stream<Item = io::Result<Bytes>> {
+    stream::try_unfold((recorded, 0), async |(mut recorded, played)| {
         let has_news = |recording: &Recording| !matches!(recording, Recording::Growing(bytes) if bytes.len() == played);
-        let chunk = match &*recorded.wait_for(has_news).await.ok()? {
-            Recording::Growing(bytes) => Bytes::copy_from_slice(&bytes[played..bytes.len().min(played + SMALL_BODY)]),
-            Recording::Ended(bytes) => bytes.slice(played..),
+        let next = |bytes: &[u8]| Bytes::copy_from_slice(&bytes[played..bytes.len().min(played + SMALL_BODY)]);
+        let chunk = match recorded.wait_for(has_news).await.as_deref() {
+            Ok(Recording::Growing(bytes)) => Some(next(bytes)),
+            Ok(Recording::Ended(ended)) => ended.0.lock().as_deref().map(next),
+            Err(_) => None,
         };
+        let chunk = chunk.ok_or_else(|| io::Error::other("the rest of the response was dropped"))?;
         let played = played + chunk.len();
-        (!chunk.is_empty()).then_some((chunk, (recorded, played)))
+        Ok((!chunk.is_empty()).then_some((chunk, (recorded, played))))
     })
 }
 

@@ -1,32 +1,29 @@
-//! Admission to one upstream: the breaker, the retry budget, `max_in_flight`, and the pool of late attempts.
+//! Admission to one upstream: the breaker, the retry budget, `max_in_flight`, and the places of late attempts.
 
-use std::{
-    collections::BTreeMap,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::sync::Arc;
 
 use metrics::{Counter, counter};
 use parking_lot::Mutex;
-use tokio::time::sleep;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::endpoint::{EndpointPermit, ServerStatus};
 use crate::{
     config,
     resilience::{
-        Breaker, BreakerPermit, BreakerState, Budget, CallerPermit, Capacity, Holders, Need, Refusal, Requester,
-        STALLED_AFTER, TryResult,
+        Breaker, BreakerPermit, BreakerState, Budget, CallerId, CallerPermit, Capacity, Holding, HoldingKind, Refusal,
+        Requester, STALLED_AFTER, Shares, SpentRetry, TryResult, boxed,
     },
     telemetry::metric,
+    transport::UploadProgress,
 };
-
-const POLL_FOR_PLACE: Duration = Duration::from_millis(50);
 
 pub struct Admission {
     pub name: String,
-    /// Requests that hold a place while their bodies stream. Those that stall give way.
-    pub uploads: Arc<Holders>,
+    pub in_flight: Arc<Shares>,
+    late: Arc<Shares>,
+    /// Apart, so that a stream never takes the place of a late response.
+    late_streams: Arc<Shares>,
     state: Mutex<AdmissionState>,
     clients_retries: Counter,
     own_retries: Counter,
@@ -37,10 +34,8 @@ struct AdmissionState {
     max_in_flight: usize,
     breaker: Option<Breaker>,
     budget: Option<Budget>,
-    in_flight: usize,
-    /// In order of arrival. Cancelling a token evicts its attempt.
-    late: BTreeMap<u64, CancellationToken>,
-    ever_late: u64,
+    /// Requests that hold a place while their bodies stream.
+    uploads: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -67,17 +62,21 @@ pub struct UpstreamPermit {
     admission: Arc<Admission>,
     kind: AttemptKind,
     requester: Requester,
+    place: Holding,
     _caller: Option<CallerPermit>,
     /// Until the breaker has heard how the current try went.
     breaker_permit: Option<BreakerPermit>,
-    late_as: Option<(u64, CancellationToken)>,
+    /// If the current try is a retry.
+    retry: Option<SpentRetry>,
+    is_upload: bool,
+    eviction: Option<CancellationToken>,
     /// The server of the current try, once it has a connection.
     pub(super) server: Option<EndpointPermit>,
 }
 
 /// By tokio's clock, which the simulation controls.
-fn now() -> Instant {
-    tokio::time::Instant::now().into_std()
+fn now() -> std::time::Instant {
+    Instant::now().into_std()
 }
 
 impl Admission {
@@ -85,7 +84,9 @@ impl Admission {
         let retries = |by: &'static str| counter!(metric::RETRIES, "upstream" => name.to_owned(), "by" => by);
         Admission {
             name: name.into(),
-            uploads: Arc::default(),
+            in_flight: Shares::new(0),
+            late: Shares::new(0),
+            late_streams: Shares::new(0),
             state: Mutex::default(),
             clients_retries: retries("client"),
             own_retries: retries("gateway"),
@@ -97,6 +98,7 @@ impl Admission {
         let state = &mut *self.state.lock();
         let (breaker, budget) = (state.breaker.take(), state.budget.take());
         state.max_in_flight = settings.max_in_flight as usize;
+        [&self.in_flight, &self.late, &self.late_streams].iter().for_each(|it| it.set_limit(state.max_in_flight));
         state.breaker = settings.breaker.as_ref().map(|it| match breaker {
             Some(breaker) => breaker.reconfigured(it.failures, *it.open_for),
             None => Breaker::new(it.failures, *it.open_for),
@@ -107,52 +109,34 @@ impl Admission {
     }
 
     pub fn capacity(&self, requester: Requester) -> Capacity {
+        let has_place = self.in_flight.has_place_for(requester.caller);
         let (mut state, now) = (self.state.lock(), now());
-        let has_place = state.in_flight < state.max_in_flight
-            || self.is_mostly_uploads(&state)
-            || self.uploads.can_evict(Need::Place, now);
-        let place = if has_place { Ok(()) } else { Err(Refusal::Overloaded) };
+        let place = if has_place || state.is_mostly_uploads() { Ok(()) } else { Err(Refusal::Overloaded) };
         let [first_attempt, retry] =
             [AttemptKind::First, AttemptKind::Retry].map(|kind| state.check(kind, requester, now).and(place));
         Capacity { first_attempt, retry }
     }
 
-    /// Where uploads have filled the upstream, waits until any that trickle count as stalled. An upstream that is full
-    /// of attempts keeps no one waiting, since a queue would only add to an overload.
-    pub async fn wait_for_place(&self, at_most: Duration) {
-        let must_wait = || {
-            let state = self.state.lock();
-            state.in_flight >= state.max_in_flight
-                && self.is_mostly_uploads(&state)
-                && !self.uploads.can_evict(Need::Place, now())
-        };
-        let mut patience = at_most.min(STALLED_AFTER + 2 * POLL_FOR_PLACE);
-        while patience >= POLL_FOR_PLACE && must_wait() {
-            patience -= POLL_FOR_PLACE;
-            sleep(POLL_FOR_PLACE).await;
-        }
-    }
-
-    fn is_mostly_uploads(&self, state: &AdmissionState) -> bool {
-        2 * self.uploads.count() >= state.max_in_flight
-    }
-
-    pub fn admit(
+    /// `deadline` is the end of the request's `timeout`.
+    pub async fn admit(
         self: &Arc<Self>,
         kind: AttemptKind,
         requester: Requester,
         mut caller: Option<CallerPermit>,
+        deadline: Instant,
     ) -> Result<UpstreamPermit, Refusal> {
+        let place = self.in_flight.holding(requester.caller, HoldingKind::Place);
+        if kind == AttemptKind::Observed {
+            place.resize(1);
+        } else if !place.try_grow_to(1) {
+            self.state.lock().check(kind, requester, now())?;
+            boxed(|| self.wait_for(&place, deadline)).await?;
+        }
         let (mut state, now) = (self.state.lock(), now());
         state.check(kind, requester, now)?;
-        let is_full = kind != AttemptKind::Observed && state.in_flight >= state.max_in_flight;
-        if is_full && !self.uploads.evict(Need::Place, now) {
-            return Err(Refusal::Overloaded);
-        }
-        let breaker_permit = state.breaker_permit(kind, requester, now)?;
-        state.in_flight += 1;
+        let (breaker_permit, mut retry) = (state.breaker_permit(kind, requester, now)?, None);
         if kind == AttemptKind::Retry {
-            state.budget.iter_mut().for_each(|budget| budget.count_retry(now));
+            retry = state.budget.as_mut().map(|budget| budget.count_retry(requester.caller, now));
             self.clients_retries.increment(1);
         } else {
             state.budget.iter_mut().for_each(|budget| budget.count_first_attempt(now));
@@ -162,11 +146,24 @@ impl Admission {
             admission: self.clone(),
             kind,
             requester,
+            place,
             _caller: caller,
             breaker_permit,
-            late_as: None,
+            retry,
+            is_upload: false,
+            eviction: None,
             server: None,
         })
+    }
+
+    /// A queue would only add to an overload. So a request waits only for a caller who holds more to give way, or,
+    /// where uploads have filled the upstream, until any that trickle count as stalled.
+    async fn wait_for(&self, place: &Holding, deadline: Instant) -> Result<(), Refusal> {
+        let (now, is_mostly_uploads) = (Instant::now(), self.state.lock().is_mostly_uploads());
+        let halfway = now + (deadline - now) / 2;
+        let has_place = is_mostly_uploads && place.wait_to_grow_to(1, halfway.min(now + STALLED_AFTER)).await
+            || place.grow_to(1, halfway).await;
+        if has_place { Ok(()) } else { Err(Refusal::Overloaded) }
     }
 
     pub(super) fn status(&self, servers: Vec<ServerStatus>) -> UpstreamStatus {
@@ -175,8 +172,8 @@ impl Admission {
             name: self.name.clone(),
             breaker: state.breaker.as_ref().map(|breaker| breaker.state(now())),
             retry_budget_remaining: state.budget.as_mut().map(|budget| budget.remaining(now())),
-            in_flight: state.in_flight,
-            late: state.late.len(),
+            in_flight: self.in_flight.held(),
+            late: self.late.held() + self.late_streams.held(),
             max_in_flight: state.max_in_flight,
             servers,
         }
@@ -184,7 +181,11 @@ impl Admission {
 }
 
 impl AdmissionState {
-    fn check(&mut self, kind: AttemptKind, requester: Requester, now: Instant) -> Result<(), Refusal> {
+    fn is_mostly_uploads(&self) -> bool {
+        2 * self.uploads >= self.max_in_flight
+    }
+
+    fn check(&mut self, kind: AttemptKind, requester: Requester, now: std::time::Instant) -> Result<(), Refusal> {
         if kind == AttemptKind::Observed {
             return Ok(());
         }
@@ -192,7 +193,7 @@ impl AdmissionState {
             return Err(Refusal::CircuitOpen(wait));
         }
         if let (AttemptKind::Retry, Some(budget)) = (kind, &mut self.budget)
-            && budget.remaining(now) == 0
+            && !budget.allows(requester.caller, now)
         {
             return Err(Refusal::BudgetExhausted(budget.refills_in()));
         }
@@ -203,7 +204,7 @@ impl AdmissionState {
         &mut self,
         kind: AttemptKind,
         requester: Requester,
-        now: Instant,
+        now: std::time::Instant,
     ) -> Result<Option<BreakerPermit>, Refusal> {
         let breaker = self.breaker.as_mut().filter(|_| kind != AttemptKind::Observed);
         breaker.map(|breaker| breaker.admit(requester, now)).transpose().map_err(Refusal::CircuitOpen)
@@ -211,6 +212,10 @@ impl AdmissionState {
 }
 
 impl UpstreamPermit {
+    pub fn caller(&self) -> CallerId {
+        self.requester.caller
+    }
+
     pub fn report(&mut self, healthy: bool) {
         self.server.iter_mut().for_each(|server| server.report(healthy));
         self.report_result(if healthy { TryResult::Healthy } else { TryResult::Failed });
@@ -248,10 +253,11 @@ impl UpstreamPermit {
 
     /// Spends budget on a retry of the gateway's own. Ask before the pause, so that a refusal costs no time.
     pub fn book_retry(&mut self) -> bool {
+        self.end_retry(false);
         let (mut state, now) = (self.admission.state.lock(), now());
         let is_allowed = state.check(AttemptKind::Retry, self.requester, now).is_ok();
         if is_allowed {
-            state.budget.iter_mut().for_each(|budget| budget.count_retry(now));
+            self.retry = state.budget.as_mut().map(|budget| budget.count_retry(self.requester.caller, now));
             self.admission.own_retries.increment(1);
         }
         is_allowed
@@ -267,21 +273,39 @@ impl UpstreamPermit {
             .is_ok()
     }
 
-    /// Moves to the pool of late attempts, and evicts the oldest if that is full.
-    pub fn go_late(&mut self) {
-        let mut state = self.admission.state.lock();
-        if state.late.len() >= state.max_in_flight {
-            state.late.pop_first().into_iter().for_each(|(_, eviction)| eviction.cancel());
+    /// If the current try is a retry and has succeeded, it is refunded.
+    pub fn end_retry(&mut self, has_succeeded: bool) {
+        if let Some(retry) = self.retry.take()
+            && let Some(budget) = &mut self.admission.state.lock().budget
+        {
+            budget.end_retry(retry, has_succeeded);
         }
-        state.in_flight -= 1;
-        state.ever_late += 1;
-        let (number, eviction) = self.late_as.insert((state.ever_late, CancellationToken::new())).clone();
-        state.late.insert(number, eviction);
     }
 
-    /// Ends when later arrivals have pushed this attempt out of the late pool.
+    /// The request's body streams, so it can give way until that has all come.
+    pub fn watch(&mut self, upload: Arc<UploadProgress>) {
+        self.place.set_holder(upload);
+        self.is_upload = true;
+        self.admission.state.lock().uploads += 1;
+    }
+
+    /// From now on its place can be asked for, which [`UpstreamPermit::evicted`] tells of.
+    pub fn allow_eviction(&mut self) {
+        self.eviction = Some(self.place.eviction());
+    }
+
+    /// Takes a place among the late attempts or streams. If they are too many, one gives way.
+    pub fn go_late(&mut self, is_stream: bool) {
+        let late = if is_stream { &self.admission.late_streams } else { &self.admission.late }.clone();
+        self.place = late.holding(self.caller(), HoldingKind::Place);
+        self.place.resize(1);
+        self.allow_eviction();
+        late.evict_excess();
+    }
+
+    /// Ends when it must give up the place that it has now.
     pub fn evicted(&self) -> impl Future<Output = ()> + use<> {
-        let eviction = self.late_as.as_ref().map(|(_, eviction)| eviction.clone());
+        let eviction = self.eviction.clone();
         async move {
             match eviction {
                 Some(eviction) => eviction.cancelled().await,
@@ -294,10 +318,9 @@ impl UpstreamPermit {
 impl Drop for UpstreamPermit {
     fn drop(&mut self) {
         self.release_probe();
-        let mut state = self.admission.state.lock();
-        match &self.late_as {
-            Some((number, _)) => drop(state.late.remove(number)),
-            None => state.in_flight -= 1,
+        self.end_retry(false);
+        if self.is_upload {
+            self.admission.state.lock().uploads -= 1;
         }
     }
 }

@@ -14,10 +14,7 @@ use http::{
     uri::PathAndQuery,
 };
 use parking_lot::Mutex;
-use tokio::{
-    sync::Semaphore,
-    time::{Instant, timeout},
-};
+use tokio::time::Instant;
 
 use super::{Pool, auth_cache::AuthCache};
 use crate::{
@@ -25,6 +22,7 @@ use crate::{
     content::{FieldHasher, json},
     operation::Digest,
     request::{AuthAnswer, HeaderKind},
+    resilience::{CallerId, Shares},
     telemetry::Throttle,
 };
 
@@ -38,7 +36,8 @@ const MAX_PENDING: usize = 2048;
 pub struct AuthClient {
     url: HttpUrl,
     pool: Arc<Pool>,
-    turns: Semaphore,
+    places: Arc<Shares>,
+    turns: Arc<Shares>,
     calls: Mutex<AuthCalls>,
     failures: Throttle,
 }
@@ -63,14 +62,21 @@ impl AuthClient {
         AuthClient {
             url: settings.url.clone(),
             pool,
-            turns: Semaphore::new(MAX_RUNNING),
+            places: Shares::new(MAX_PENDING),
+            turns: Shares::new(MAX_RUNNING),
             calls: Mutex::new(AuthCalls { pending: HashMap::new(), cache: AuthCache::new(*settings.cache) }),
             failures: Throttle::default(),
         }
     }
 
     /// Requests that would send the very same headers share one call.
-    pub async fn ask(self: &Arc<Self>, head: &Parts, scheme: HeaderValue, needs_json: bool) -> AuthResult {
+    pub async fn ask(
+        self: &Arc<Self>,
+        head: &Parts,
+        scheme: HeaderValue,
+        needs_json: bool,
+        caller: CallerId,
+    ) -> AuthResult {
         let headers = headers_for(head, scheme, needs_json);
         let key = hash(&headers);
         let call = {
@@ -78,12 +84,9 @@ impl AuthClient {
             if let Some(answer) = calls.cache.get(&key) {
                 return Ok(answer);
             }
-            if calls.pending.len() >= MAX_PENDING && !calls.pending.contains_key(&key) {
-                return Err(self.unavailable("too many calls are waiting for it"));
-            }
             // In a task of its own, so that a client who leaves does not cancel it for the rest.
             let start = || {
-                let task = tokio::spawn(self.clone().call_and_cache(key, headers, needs_json));
+                let task = tokio::spawn(self.clone().call_and_cache(key, headers, needs_json, caller));
                 task.map(|ended| ended.unwrap_or(Err(AuthError::Unavailable))).boxed().shared()
             };
             calls.pending.entry(key).or_insert_with(start).clone()
@@ -91,8 +94,14 @@ impl AuthClient {
         call.await
     }
 
-    async fn call_and_cache(self: Arc<Self>, key: Digest, headers: HeaderMap, needs_json: bool) -> AuthResult {
-        let result = self.call(headers, needs_json).await;
+    async fn call_and_cache(
+        self: Arc<Self>,
+        key: Digest,
+        headers: HeaderMap,
+        needs_json: bool,
+        caller: CallerId,
+    ) -> AuthResult {
+        let result = self.call_in_turn(headers, needs_json, caller).await;
         let mut calls = self.calls.lock();
         calls.pending.remove(&key);
         if let Ok(answer) = &result {
@@ -101,12 +110,26 @@ impl AuthClient {
         result
     }
 
-    async fn call(&self, headers: HeaderMap, needs_json: bool) -> AuthResult {
-        let began = Instant::now();
-        let _turn = timeout(TIMEOUT, self.turns.acquire()).await.map_err(|_| self.unavailable("it is too slow"))?;
+    /// A call that must give up its turn waits for another, since asking twice does no harm.
+    async fn call_in_turn(&self, headers: HeaderMap, needs_json: bool, caller: CallerId) -> AuthResult {
+        let (deadline, too_many) = (Instant::now() + TIMEOUT, || self.unavailable("too many calls are waiting for it"));
+        let place = self.places.place(caller, deadline).await.ok_or_else(too_many)?;
+        let call = async {
+            loop {
+                let turn = self.turns.turn(caller, deadline).await.ok_or_else(|| self.unavailable("it is too slow"))?;
+                let call = self.call(headers.clone(), needs_json, deadline);
+                if let Some(result) = turn.eviction().run_until_cancelled(call).await {
+                    return result;
+                }
+            }
+        };
+        place.eviction().run_until_cancelled(call).await.ok_or_else(too_many)?
+    }
+
+    async fn call(&self, headers: HeaderMap, needs_json: bool, deadline: Instant) -> AuthResult {
         let mut request = Request::new(Bytes::new());
         *request.headers_mut() = headers;
-        let fetched = self.pool.fetch(&self.url, request, TIMEOUT.saturating_sub(began.elapsed()), MAX_BODY).await;
+        let fetched = self.pool.fetch(&self.url, request, deadline - Instant::now(), MAX_BODY).await;
         let (head, body) = fetched.map_err(|cause| self.unavailable(&cause))?.into_parts();
         if head.status.is_redirection() || matches!(head.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
             return Err(AuthError::Refused);

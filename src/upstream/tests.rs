@@ -21,7 +21,7 @@ use tokio::{
 use super::{AttemptKind, Connector, Delivery, PooledConnection, ServerState, Upstream, UpstreamPermit};
 use crate::{
     config::{Origin, Source},
-    resilience::Requester,
+    resilience::{CallerId, Requester},
     transport::{Body, Stream},
 };
 
@@ -70,8 +70,10 @@ async fn start(settings: &str, addresses: &[u8]) -> (Upstream, Arc<FakeNetwork>)
 }
 
 async fn connect(upstream: &Upstream) -> Option<(PooledConnection, UpstreamPermit)> {
-    let mut permit = upstream.admission.admit(AttemptKind::First, Requester { caller: 0, path: 0 }, None).unwrap();
-    let connection = upstream.connect(Instant::now() + Duration::from_secs(4), &mut permit).await.ok()?;
+    let requester = Requester { caller: CallerId::default(), path: 0 };
+    let deadline = Instant::now() + Duration::from_secs(4);
+    let mut permit = upstream.admission.admit(AttemptKind::First, requester, None, deadline).await.unwrap();
+    let connection = upstream.connect(deadline, &mut permit).await.ok()?;
     Some((connection, permit))
 }
 

@@ -128,6 +128,20 @@ fn a_receiver_that_is_down_delays_no_request_and_shows_as_a_backlog() {
 }
 
 #[test]
+fn a_receiver_that_is_down_gets_probes_and_then_the_whole_backlog() {
+    let (rig, receiver) = (Rig::new(), Backend::start());
+    receiver.always(answer(503));
+    let gate = rig.gateway(announcing(&receiver));
+    together(10, |client| (0..20).for_each(|number| _ = gate.post(&format!("k{client}-{number}"))));
+    let is_paced = |pair: &[Message]| (pair[1].at - pair[0].at).as_millis() >= 900;
+    eventually(|| receiver.calls().windows(2).filter(|pair| is_paced(pair)).count() >= 2);
+    assert!(receiver.count() < 60, "{} tries", receiver.count());
+
+    receiver.always(answer(204));
+    eventually(|| deliveries(&gate, "delivered") == 200.0);
+}
+
+#[test]
 fn a_reload_turns_events_on_for_what_follows() {
     let (rig, receiver) = (Rig::new(), Backend::start());
     let gate = rig.plain();

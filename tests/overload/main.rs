@@ -8,6 +8,7 @@ mod budget;
 mod clients;
 mod fairness;
 mod retries;
+mod shares;
 mod shedding;
 
 use support::{Gateway, Rig, Value, json};

@@ -2,12 +2,17 @@
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
-use hyper::client::conn::http2::{SendRequest, handshake};
+use hyper::{
+    body::Incoming,
+    client::conn::http2::{SendRequest, handshake},
+};
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
-use tokio::runtime::{Builder, Handle, Runtime};
-use tokio::task::JoinHandle;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+    runtime::{Builder, Handle, Runtime},
+    task::JoinHandle,
+};
 
 use super::{Message, PATIENCE};
 
@@ -37,12 +42,22 @@ impl Http2 {
         self.begin(request).answer()
     }
 
-    pub fn begin(&self, request: &Message) -> Stream {
+    /// Reads the answer's head. Its body is read only by the closure that this gives, which tells whether it came whole.
+    pub fn begin_unread(&self, request: &Message) -> impl FnOnce() -> bool + use<'_> {
+        let body = self.runtime.block_on(self.request(request)).unwrap().into_body();
+        || self.runtime.block_on(body.collect()).is_ok()
+    }
+
+    fn request(&self, request: &Message) -> impl Future<Output = hyper::Result<http::Response<Incoming>>> + use<> {
         let uri = format!("http://{}{}", request.header("Host").unwrap(), request.target());
         let head = http::Request::builder().method(request.line.split(' ').next().unwrap()).uri(uri);
         let fields = request.headers.iter().filter(|(name, _)| name != "Host");
         let head = fields.fold(head, |head, (name, value)| head.header(name, value));
-        let response = self.sender.clone().send_request(head.body(request.body.clone().into()).unwrap());
+        self.sender.clone().send_request(head.body(request.body.clone().into()).unwrap())
+    }
+
+    pub fn begin(&self, request: &Message) -> Stream {
+        let response = self.request(request);
         let task = self.runtime.spawn(async move {
             let (head, body) = response.await.unwrap().into_parts();
             let mut reply = Message::new(&format!("HTTP/2 {}", head.status));

@@ -29,7 +29,7 @@ from bench.report import machine, percentile, progress, table
 from bench.servers import Gateway, Rig, Store
 from bench.servers.kinds import TOKEN
 from bench.servers.rig import random_key
-from bench.traffic.bystander import bystander
+from bench.traffic.bystander import Habit, bystander
 from bench.traffic.http import fetch
 from bench.traffic.wrk import fill
 
@@ -126,7 +126,7 @@ def best_ms(sites: list[Site], rounds: int) -> list[list[float]]:
 
 
 def bystander_ms(gateway: Gateway, meanwhile: Callable[[], object]) -> list[float]:
-    calls = bystander(gateway.port, "/v1/charges", meanwhile)
+    calls = bystander(gateway.port, Habit("/v1/charges"), meanwhile)
     if failures := {call.answer.result for call in calls} - {"ok"}:
         raise SystemExit(f"the bystander got {failures}")
     return [call.ms for call in calls]

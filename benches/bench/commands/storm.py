@@ -24,15 +24,16 @@ from bench.traffic.http import CHARGE, Client, keyed_head, operation
 
 CLICKS_PER_SECOND, TRIES = 100, 3
 RATIO, FLOOR, WINDOW = 0.1, 10, 10  # The default budget.
+MANY = "Budget alone, with a caller for each click"
 WORKERS, SERVICE_SECONDS, MAX_BUFFERED_MIB, HEADROOM_MIB = 32, 0.05, 64, 100
 
 
-async def click_away(port: int, seconds: int, tries: int) -> int:
+async def click_away(port: int, seconds: int, tries: int, callers: int) -> int:
     """Each click sends its key `tries` times, whatever the answer. Returns the requests that were answered."""
 
     async def click(number: int) -> int:
         await asyncio.sleep(number / CLICKS_PER_SECOND)
-        request = operation("/v1/charges")
+        request = operation("/v1/charges", f"caller-{number % callers}")
         with contextlib.closing(Client(port)) as client:
             return sum([(await client.call(request)).answer.status != 0 for _ in range(tries)])
 
@@ -46,6 +47,7 @@ def retries(rig: Rig, args: argparse.Namespace) -> list[str]:
         "No gateway": None,
         "Budget and breaker off": {"retry_budget": False, "breaker": False},
         "Budget alone": {"breaker": False},
+        MANY: {"breaker": False},
         "Budget and breaker (the default)": {},
     }
     rows, faults = [], []
@@ -56,12 +58,13 @@ def retries(rig: Rig, args: argparse.Namespace) -> list[str]:
             gateway = rig.gateway(store.settings, {"url": backend.url, **switches}, PROXY_CORE, defaults=third_layer)
             port, tries = gateway.port, TRIES**2
         began = time.monotonic()
-        sent = asyncio.run(click_away(port, args.seconds, tries))
+        sent = asyncio.run(click_away(port, args.seconds, tries, clicks if name == MANY else 1))
         windows = math.ceil((time.monotonic() - began) / WINDOW)
         effects = backend.take_effects()
         first, reached, allowed = len(effects), effects.total(), None
         if switches is not None and "retry_budget" not in switches:
             allowed = first + int(RATIO * first) + FLOOR * windows
+            allowed += max(FLOOR * windows, (allowed - first) // 10) if name == MANY else 0  # The overdraft.
             faults += [f"{name}: {reached} requests reached the backend"] if reached > allowed else []
         rows.append([name, sent, first, reached, reached / clicks, allowed])
     head = ["In front of the backend", "Clients sent", "First attempts", "Reached it", "For each click", "Bound"]

@@ -79,8 +79,8 @@ class Call:
 class Client:
     """Holds one connection. Far lighter than a general client, so that the latency it sees is not its own."""
 
-    def __init__(self, port: int, patience: float | None = 30) -> None:
-        self.port, self.patience = port, patience
+    def __init__(self, port: int, patience: float | None = 30, source: str | None = None) -> None:
+        self.port, self.patience, self.source = port, patience, (source, 0) if source else None
         self.link: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
     async def call(self, request: bytes, body: bytes = b"") -> Call:
@@ -96,7 +96,8 @@ class Client:
 
     async def _exchange(self, request: bytes, body: bytes) -> Answer:
         """Every answer here has a Content-Length. Only the start of a body is held."""
-        reader, writer = self.link = self.link or await asyncio.open_connection("127.0.0.1", self.port)
+        self.link = self.link or await asyncio.open_connection("127.0.0.1", self.port, local_addr=self.source)
+        reader, writer = self.link
         writer.write(request + body)
         fields = (await reader.readuntil(b"\r\n\r\n")).lower()
         status, length = int(fields.split()[1]), number_in(fields, b"content-length")

@@ -22,17 +22,16 @@ use crate::{
     gateway::{
         Gateway,
         active_config::RouteState,
-        context::RequestContext,
         reporting::{attempt_span, record_server, record_status, store_span},
         retry::pause_before_retry,
         state::is_heavy,
     },
     ledger::Claim,
     operation::{Id, Reason},
-    resilience::retry_after,
+    resilience::{Holding, HoldingKind, retry_after},
     rules::{Classification, Classifier, MAX_PROXY_PAGE, RequestUrl, is_event_stream},
     telemetry::Span,
-    transport::{Body, BodyBuffer, BufferError, BufferPolicy, Recorder},
+    transport::{Body, BodyBuffer, BufferError, Recorder},
     upstream::{Delivery, NotConnected, PendingAnswer, Upstream, UpstreamPermit},
 };
 
@@ -96,22 +95,25 @@ enum Received {
 }
 
 impl Attempt {
+    /// It acts for the caller of `permit`, and needs no client.
     pub fn new(
-        context: &RequestContext,
+        gateway: &Arc<Gateway>,
+        route: &Arc<RouteState>,
         upstream: &Arc<Upstream>,
         permit: UpstreamPermit,
         request: Request<Body>,
         deadline: Instant,
+        request_span: Span,
     ) -> Attempt {
         Attempt {
-            gateway: context.gateway.clone(),
-            route: context.route.clone(),
+            gateway: gateway.clone(),
+            route: route.clone(),
             upstream: upstream.clone(),
             permit,
             asked: RequestUrl::of(&request),
             request: Some(request),
             deadline,
-            request_span: context.span.clone(),
+            request_span,
             span: Span::default(),
             is_late: false,
             last_sent: None,
@@ -133,7 +135,7 @@ impl Attempt {
                     }
                     Received::Nothing(Reason::UpstreamTimeout) if !self.route.settings.grace.is_zero() => {
                         self.permit.report(false);
-                        self.permit.go_late();
+                        self.permit.go_late(false);
                         self.is_late = true;
                         return AttemptProgress::Overdue(Box::new(LateAttempt { attempt: self, exchange }));
                     }
@@ -167,6 +169,10 @@ impl Attempt {
 
     /// Connects, checks the lease, and hands the request over.
     async fn send(&mut self, claim: &mut Claim) -> Result<InFlight, AttemptResult> {
+        // A request whose time has gone in waiting must not count against the backend.
+        if Instant::now() >= self.deadline {
+            return Err(AttemptResult::Withheld(Reason::Overloaded));
+        }
         let connection = match claim.renewing(self.upstream.connect(self.deadline, &mut self.permit)).await {
             Ok(connection) => connection,
             Err(NotConnected::Unreachable) => return Err(AttemptResult::Unreachable),
@@ -231,8 +237,7 @@ impl Attempt {
                     // However small `max_response` is, another proxy's error page must be read.
                     let at_least = if head.status.is_server_error() { MAX_PROXY_PAGE } else { 0 };
                     let limit = self.route.settings.max_response.max(at_least);
-                    let policy = BufferPolicy::Answer { wait_for_space: self.wait_for_space() };
-                    let buffer = BodyBuffer::new(limit, &self.gateway.buffers, policy);
+                    let buffer = BodyBuffer::for_answer(limit, self.space(), self.wait_for_space());
                     *exchange = InFlight::ReadingBody { head, body, buffer, classification };
                 }
                 Delivery::Answered(_) => return Received::Nothing(Reason::UpstreamNoAnswer),
@@ -259,13 +264,18 @@ impl Attempt {
         classification.inspect(|it| self.permit.report(!it.is_breaker_failure))
     }
 
+    fn space(&self) -> Holding {
+        self.gateway.buffers.holding(self.permit.caller(), HoldingKind::Answer)
+    }
+
     /// An answer that is in time must stay so, even if it cannot then be kept.
     fn wait_for_space(&self) -> Duration {
         self.deadline.checked_duration_since(Instant::now()).map_or(*self.route.settings.grace, |left| left / 2)
     }
 
-    fn begin_stream(self, answer: Response<Body>) -> (Response<Body>, Box<StreamingAttempt>) {
-        let (wait_for_space, (head, body)) = (self.wait_for_space(), answer.into_parts());
+    fn begin_stream(mut self, answer: Response<Body>) -> (Response<Body>, Box<StreamingAttempt>) {
+        self.permit.end_retry(true);
+        let (space, wait_for_space, (head, body)) = (self.space(), self.wait_for_space(), answer.into_parts());
         let Attempt { gateway, route, permit, deadline, request_span, span, .. } = self;
         // Any other body is here because it has already failed to fit.
         let limit = if head.headers.contains_key(CONTENT_LENGTH) || !is_event_stream(&head.headers) {
@@ -273,7 +283,7 @@ impl Attempt {
         } else {
             *route.settings.max_response
         };
-        let (recorder, playback) = Recorder::new(body, limit, &gateway.buffers, wait_for_space);
+        let (recorder, playback) = Recorder::new(body, limit, space, wait_for_space);
         let (status, headers) = (head.status.as_u16(), head.headers.clone());
         let streaming =
             StreamingAttempt { gateway, route, permit, deadline, request_span, span, status, headers, recorder };
@@ -289,6 +299,7 @@ impl Attempt {
                     None => claim.renewing(self.classify(&head, body.clone().ok())).await,
                 };
                 self.permit.report(!classification.is_breaker_failure);
+                self.permit.end_retry(classification.reading == Reading::Kept && body.is_ok());
                 AttemptResult::Answered { answer: Response::from_parts(head, rest), body, classification }
             }
             (InFlight::AwaitingHead { .. }, received) => {
@@ -312,7 +323,12 @@ impl Attempt {
             let classifier = Classifier { route: &route.settings, upstream: &upstream.settings, asked: &asked };
             classifier.with_body(&own_head, body.as_deref())
         };
-        self.gateway.offload(classify).await.unwrap_or_else(|_| classifier.with_body(head, None))
+        // A response that is not classified leaves its operation unknown, so it waits for as long as a late one could.
+        let end_of_grace = self.deadline + *self.route.settings.grace;
+        self.gateway
+            .offload(self.permit.caller(), end_of_grace, classify)
+            .await
+            .unwrap_or_else(|_| classifier.with_body(head, None))
     }
 
     /// Pauses, and records the next try before it is sent. False if there is to be none.

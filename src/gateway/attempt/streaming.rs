@@ -4,7 +4,7 @@
 use std::{pin::pin, sync::Arc};
 
 use http::HeaderMap;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
 use super::result::cut_off;
 use crate::{
@@ -49,12 +49,10 @@ impl StreamingAttempt {
         } = *self;
         let end_of_grace = deadline + *route.settings.grace;
         let time_is_up = async move {
-            sleep_until(deadline).await;
-            permit.go_late();
-            tokio::select! {
-                () = permit.evicted() => {}
-                () = sleep_until(end_of_grace) => {}
-            }
+            permit.allow_eviction();
+            _ = timeout_at(deadline, permit.evicted()).await;
+            permit.go_late(true);
+            _ = timeout_at(end_of_grace, permit.evicted()).await;
         };
         let settle = async |claim: Claim, outcome| {
             report_outcome(&route, claim.id, &outcome, None);

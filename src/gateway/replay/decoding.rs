@@ -8,7 +8,7 @@ use http::{HeaderMap, header::ACCEPT_ENCODING};
 use crate::{
     content::{Coding, decoding_reader, gunzip, known_codings},
     gateway::{context::RequestContext, errors::Code},
-    resilience::{Reservation, SMALL_BODY},
+    resilience::{Holding, SMALL_BODY, attach},
     transport::tokens,
 };
 
@@ -43,8 +43,8 @@ pub async fn decode(context: &RequestContext, codings: Vec<Coding>, body: Bytes)
     {
         return Ok(Some(decoded.into()));
     }
-    let (gateway, limit) = (&context.gateway, *context.config.settings.limits.max_buffered);
-    let (measured, codings, body) = gateway.offload(move || (measure(&codings, &body, limit), codings, body)).await?;
+    let limit = *context.config.settings.limits.max_buffered;
+    let (measured, codings, body) = context.offload(move || (measure(&codings, &body, limit), codings, body)).await?;
     let size = match measured {
         Some(Measured::Large(size)) => size,
         Some(Measured::Small(decoded)) => return Ok(Some(decoded.into())),
@@ -54,9 +54,9 @@ pub async fn decode(context: &RequestContext, codings: Vec<Coding>, body: Bytes)
     let decode = move || {
         let mut decoded = vec![0; size];
         reader(&codings, &body, limit)?.read_exact(&mut decoded).ok()?;
-        Some(space.attach(decoded))
+        Some(attach(decoded, space))
     };
-    gateway.offload(decode).await
+    context.offload(decode).await
 }
 
 fn measure(codings: &[Coding], body: &[u8], limit: usize) -> Option<Measured> {
@@ -75,7 +75,7 @@ fn reader<'a>(codings: &[Coding], body: &'a [u8], limit: usize) -> Option<Box<dy
     decoding_reader(codings, body, (limit as u64).saturating_add(1)).ok()
 }
 
-pub async fn reserve(context: &RequestContext, size: usize) -> Result<Reservation, Code> {
-    let mut space = context.gateway.buffers.empty_reservation();
-    space.grow_to(size).await.then_some(space).ok_or(Code::Overloaded)
+pub async fn reserve(context: &RequestContext, size: usize) -> Result<Holding, Code> {
+    let space = context.space();
+    space.grow_to(size, context.deadline()).await.then_some(space).ok_or(Code::Overloaded)
 }

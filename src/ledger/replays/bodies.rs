@@ -16,7 +16,7 @@ use tokio::{
 
 use crate::{
     operation::{Answer, Digest, Id, Record, Timestamp},
-    resilience::Buffers,
+    resilience::{Holding, attach},
 };
 
 type ReplaysById = Arc<Mutex<HashMap<Id, Weak<SharedReplay>>>>;
@@ -42,12 +42,6 @@ struct SharedReplay {
     trusted_until: Mutex<Option<Instant>>,
     body: OnceCell<Result<Bytes, ReplayError>>,
     by_id: ReplaysById,
-}
-
-/// One client's hold on a shared body.
-struct ReplayBody {
-    body: Bytes,
-    _shared: Arc<SharedReplay>,
 }
 
 impl SharedBodies {
@@ -76,25 +70,25 @@ impl SharedBodies {
         id: Id,
         record: &Record,
         answer: &Answer,
-        buffers: &Arc<Buffers>,
+        space: Holding,
+        deadline: Instant,
     ) -> Result<Bytes, ReplayError> {
         let shared = self.share(id, record);
         let admit = || async {
             // The shared copy, if this caller has read one of its own.
             let answer = shared.record.answer().unwrap_or(answer);
-            let mut space = buffers.empty_reservation();
             // A compressed body is held beside what it expands to. That never makes an answer too large to replay.
             let both = answer.size() + answer.compressed_size().unwrap_or(0);
             let size = if space.could_ever_be(both) { both } else { answer.size() };
-            if !space.grow_to(size).await {
+            if !space.grow_to(size, deadline).await {
                 return Err(ReplayError::NoRoom);
             }
-            Ok(space.attach(answer.verified_body().ok_or(ReplayError::Damaged)?))
+            Ok(attach(answer.verified_body().ok_or(ReplayError::Damaged)?, space))
         };
         let body = shared.body.get_or_init(admit).await.clone()?;
         let _permit = self.starts.acquire().await;
         yield_now().await;
-        Ok(Bytes::from_owner(ReplayBody { body, _shared: shared }))
+        Ok(attach(body, shared))
     }
 
     fn share(&self, id: Id, record: &Record) -> Arc<SharedReplay> {
@@ -138,11 +132,5 @@ impl Drop for SharedReplay {
         if by_id.get(&self.id).is_some_and(|listed| listed.strong_count() == 0) {
             by_id.remove(&self.id);
         }
-    }
-}
-
-impl AsRef<[u8]> for ReplayBody {
-    fn as_ref(&self) -> &[u8] {
-        &self.body
     }
 }

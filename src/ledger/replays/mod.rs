@@ -16,7 +16,7 @@ pub use self::{
 use super::{LedgerError, records::Records};
 use crate::{
     operation::{Answer, Damaged, Id, Record},
-    resilience::{Buffers, SMALL_BODY},
+    resilience::{Holding, SMALL_BODY},
 };
 
 /// A completed record may serve a request that arrives this long after the read that found it began. It is short enough
@@ -80,11 +80,12 @@ impl Replays {
         id: Id,
         record: &Record,
         answer: &Answer,
-        buffers: &Arc<Buffers>,
+        space: Holding,
+        deadline: Instant,
     ) -> Result<Bytes, ReplayError> {
         let body = match answer.size() {
             ..=SMALL_BODY => answer.verified_body().ok_or(ReplayError::Damaged),
-            _ => self.bodies.body(id, record, answer, buffers).await,
+            _ => self.bodies.body(id, record, answer, space, deadline).await,
         };
         if body == Err(ReplayError::Damaged) {
             self.records.entries.report_damage(id, &Damaged::Corrupt);

@@ -74,7 +74,7 @@ async fn a_read_that_began_before_the_correction_is_not_shared_after_it() {
 async fn a_large_answer_that_a_slow_client_still_reads_serves_nobody_else() {
     let ((store, ledger), old) = (fresh(), Answer::new(Vec::new(), vec![0; 100_000].into()));
     let record = ledger.sent(ID).await.settle(Outcome::Completed { status: 201, answer: Some(old.clone()) }).await;
-    let _held = ledger.replays.body(ID, &record, &old, &Buffers::new(usize::MAX)).await.unwrap();
+    let _held = ledger.replays.body(ID, &record, &old, space(&Shares::new(usize::MAX)), Instant::now()).await.unwrap();
     assert_eq!(ledger.answer().await.len(), 100_000);
     ledger_on(&store, None).amend().await.unwrap();
     assert_eq!(ledger.answer().await, "new");

@@ -146,8 +146,8 @@ async fn a_compressed_answer_expands_only_into_space_that_it_has_reserved() {
     let answer = record.answer().unwrap();
     let frame = answer.compressed_size().unwrap();
     for (limit, held) in [(SIZE - 1, None), (SIZE, Some(SIZE)), (SIZE * 2, Some(SIZE + frame))] {
-        let buffers = Buffers::new(limit);
-        let body = ledger.replays.body(ID, &record, answer, &buffers).await.ok();
+        let buffers = Shares::new(limit);
+        let body = ledger.replays.body(ID, &record, answer, space(&buffers), Instant::now()).await.ok();
         assert_eq!(body.as_ref().map(|body| (body.len(), buffers.held())), held.map(|held| (SIZE, held)));
     }
 }

@@ -16,7 +16,7 @@ use super::*;
 use crate::{
     config,
     operation::{Annotation, ClaimTerms, GuardName, Id, Outcome, Phase, Reason, Record, ResolvedBy, Verdict},
-    resilience::{Buffers, Capacity, Refusal},
+    resilience::{CallerId, Capacity, Holding, HoldingKind, Refusal, Shares},
     store::{Entry, Index, IndexTimes, StoreCache},
     testing::{HOUR, Health, LEASE, Memory, POLICY, SILENCE, codec, intent, kept},
 };
@@ -37,6 +37,10 @@ fn ledger_on(store: &Arc<Memory>, cache: Option<&Arc<Memory>>) -> Arc<Ledger> {
 fn fresh() -> (Arc<Memory>, Arc<Ledger>) {
     let store = Memory::new();
     (store.clone(), ledger_on(&store, None))
+}
+
+fn space(buffers: &Arc<Shares>) -> Holding {
+    buffers.holding(CallerId::default(), HoldingKind::Repeatable)
 }
 
 fn request(id: Id, admission: Result<(), Refusal>) -> ClaimRequest {

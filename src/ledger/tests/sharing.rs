@@ -13,9 +13,9 @@ async fn complete(ledger: &Arc<Ledger>, id: Id, byte: u8) -> Arc<Record> {
     ledger.sent(id).await.settle(Outcome::Completed { status: 201, answer }).await
 }
 
-async fn replay(ledger: &Ledger, id: Id, buffers: &Arc<Buffers>) -> Result<Bytes, ReplayError> {
+async fn replay(ledger: &Ledger, id: Id, buffers: &Arc<Shares>) -> Result<Bytes, ReplayError> {
     let record = ledger.replays.read(id).await.unwrap().unwrap();
-    ledger.replays.body(id, &record, record.answer().unwrap(), buffers).await
+    ledger.replays.body(id, &record, record.answer().unwrap(), space(buffers), Instant::now()).await
 }
 
 #[tokio::test(start_paused = true)]
@@ -51,7 +51,7 @@ async fn followers_go_on_if_the_leader_is_cancelled_or_finds_it_running() {
 #[tokio::test(start_paused = true)]
 async fn an_answer_is_counted_once_for_as_long_as_any_replay_holds_it() {
     let ((store, ledger), other) = (fresh(), Id([8; 16]));
-    let buffers = Buffers::new(SIZE);
+    let buffers = Shares::new(SIZE);
     complete(&ledger, ID, 1).await;
     complete(&ledger, other, 2).await;
     let first = replay(&ledger, ID, &buffers).await.unwrap();
@@ -69,7 +69,8 @@ async fn an_answer_is_counted_once_for_as_long_as_any_replay_holds_it() {
 #[tokio::test(start_paused = true)]
 async fn an_outcome_that_misses_its_turn_is_written_later_and_delays_no_small_one() {
     let (_, ledger) = fresh();
-    let turns = ledger.records.large_outcomes.acquire_many(2).await.unwrap();
+    let turns = ledger.records.large_outcomes.holding(CallerId::default(), HoldingKind::Place);
+    turns.resize(2);
     complete(&ledger, ID, 1).await;
     ledger.sent(Id([8; 16])).await.settle(kept("small")).await;
     assert_eq!((ledger.phase().await, ledger.unwritten.len()), (Some(Phase::Running), 1));
@@ -82,7 +83,7 @@ async fn an_outcome_that_misses_its_turn_is_written_later_and_delays_no_small_on
 async fn a_held_answer_is_not_shared_once_it_has_expired() {
     let (_, ledger) = fresh();
     complete(&ledger, ID, 1).await;
-    let buffers = Buffers::new(usize::MAX);
+    let buffers = Shares::new(usize::MAX);
     let old = replay(&ledger, ID, &buffers).await.unwrap();
     sleep(POLICY.retention + HOUR).await;
     complete(&ledger, ID, 2).await;

@@ -1,10 +1,10 @@
-"""Shows what one caller's abuse, or a short fault, costs another caller, with the gateway's default settings.
+"""Shows what one caller's abuse, or a short fault, costs another caller, with the gateway's default limits.
 
-The bystander sends 100 small POSTs a second, each with a fresh key and on a new connection. It never retries, and a
-request that takes over 5 s has failed. Each row has a new gateway and an empty store.
+The bystander sends 100 POSTs a second, each with its own key and on a new connection. A request that takes over 5 s has
+failed. Each row has a new gateway and an empty store.
 
-Exits with 1 if under 99% succeed, an answer is not kept, or memory passes max_buffered by 100 MiB. Latencies are
-printed and never judged.
+Exits with 1 if under 99% succeed, an answer is not kept, memory passes max_buffered by 100 MiB, or an events receiver
+that is down gets over 150 tries. Latencies are printed and never judged.
 """
 
 import argparse
@@ -12,10 +12,10 @@ import asyncio
 import multiprocessing
 import os
 import time
+import uuid
 from collections import Counter
-from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor, ProcessPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -24,71 +24,13 @@ from bench.host import OTHER_CORES, PROXY_CORE
 from bench.report import fail_on, machine, percentile, progress, table
 from bench.servers import Gateway, Rig, Server
 from bench.traffic.bystander import RATE, bystander, not_kept
-from bench.traffic.http import Call
+from bench.traffic.http import Call, call, fetch
 
 from .crowds import Crowd
+from .rows import BACKEND, FAR, ROWS, SHARED, Row, Setup
 
 MIN_SUCCESS, MAX_MIB, AUDIT_SECONDS = 99, 256 + 100, 30
-FAR = "redis, 50 ms away"
-# Each body starts uniquely. The filler is random, so that no store can compress it.
-SHARED = """client_body_buffer_size 2m;
-  init_by_lua_block { package.loaded.filler = io.open("/dev/urandom"):read(2^20 - 32) }"""
-BACKEND = """location / { content_by_lua_block {
-  ngx.req.read_body()
-  local path, body = ngx.var.uri, ngx.var.request_id
-  if path == "/slow" then ngx.sleep(1) end
-  if path == "/slow" or path == "/large" then body = body .. package.loaded.filler end
-  ngx.status = path == "/broken" and 500 or 201
-  ngx.header.content_length = #body
-  ngx.print(body)
-} }"""
-
-
-@dataclass(frozen=True)
-class Setup:
-    """What a row shares with its quiet run. With `health`, the bystander GETs /healthz on the admin port."""
-
-    store: str = "redis"
-    health: bool = False
-
-
-@dataclass(frozen=True)
-class Row:
-    """`before` ends before the bystander starts, and `during` begins a quarter of a second after."""
-
-    title: str
-    during: Callable[[Crowd], Awaitable[None]] = Crowd.nothing
-    before: Callable[[Crowd], Awaitable[None]] = Crowd.nothing
-    setup: Setup = field(default_factory=Setup)
-    descriptors: int | None = None
-
-
-def replays(connections: int, store: str) -> Row:
-    title = f"{connections:,} connections replay one 1 MiB answer"
-    return Row(title, lambda crowd: crowd.replays(connections), Crowd.store_hot_answer, Setup(store))
-
-
-ROWS = {
-    "page": Row("five GETs a second of a page that answers 500", Crowd.broken_page),
-    "probe": Row(
-        "five such GETs, then a stalled upload as the probe; all before the window", before=Crowd.stalled_probe
-    ),
-    "refused": Row("the backend refuses connections for 300 ms", Crowd.refused_connections),
-    "heads": Row("26 heads declare 256 MiB in all, and stall; 50 large answers are due", Crowd.empty_heads),
-    "replay-redis": replays(500, "redis"),
-    "replay-sqlite": replays(2000, "sqlite"),
-    "replay-postgres": replays(2000, "postgres"),
-    "unread": Row("300 replays are never read; 50 large answers are due", Crowd.unread_replays, Crowd.store_hot_answer),
-    "trickle": Row("1,024 uploads trickle", Crowd.trickling_uploads),
-    "idle": Row("256 idle connections, with 1,024 descriptors", Crowd.idle_connections, descriptors=1024),
-    "idle-admin": Row(
-        "256 idle admin connections, with 1,024 descriptors; the bystander GETs /healthz",
-        Crowd.idle_admin_connections,
-        setup=Setup(health=True),
-        descriptors=1024,
-    ),
-    "far": Row("up to 100 fresh 1 MiB answers a second", Crowd.large_answers, setup=Setup(FAR)),
-}
+MAX_EVENT_TRIES = 150
 
 
 def tally(counts: Counter[str]) -> str:
@@ -104,6 +46,7 @@ class Result:
     answers: int
     not_kept: Counter[str]
     peak_mib: float | None
+    event_tries: int
 
     @property
     def failures(self) -> list[Call]:
@@ -127,18 +70,22 @@ class Result:
     def faults(self) -> list[str]:
         faults = [f"{self.success:.1f}% succeeded"] if self.success < MIN_SUCCESS else []
         faults += [f"answers were not kept ({tally(self.not_kept)})"] if self.not_kept else []
+        faults += [f"events were tried {self.event_tries} times"] if self.event_tries > MAX_EVENT_TRIES else []
         if self.peak_mib is None:
             return [*faults, "the gateway died"]
         return faults + ([f"{self.peak_mib:.0f} MiB were resident"] if self.peak_mib > MAX_MIB else [])
 
 
 async def play(row: Row, gateway: Gateway, backend: Server, seconds: float, pool: Executor) -> Result:
-    health = row.setup.health
+    habit = row.setup.habit
+    health, keys = habit.path == "/healthz", [uuid.uuid4() for _ in range(int(RATE * seconds) * row.setup.retries)]
+    for key in keys:
+        await call(gateway.port, habit.request(key))
     async with asyncio.TaskGroup() as tasks:
         crowd = Crowd(gateway, backend, tasks)
         await row.before(crowd)
-        port, path = (gateway.admin_port, "/healthz") if health else (gateway.port, "/charges")
-        watching = asyncio.wrap_future(pool.submit(bystander, port, path, partial(time.sleep, seconds)))
+        port = gateway.admin_port if health else gateway.port
+        watching = asyncio.wrap_future(pool.submit(bystander, port, habit, partial(time.sleep, seconds), keys))
         await asyncio.sleep(0.25)
         await row.during(crowd)
         # The crowd stays until these have ended, or its leaving would make room for them.
@@ -147,11 +94,13 @@ async def play(row: Row, gateway: Gateway, backend: Server, seconds: float, pool
         await asyncio.gather(*awaited)
         await crowd.leave()
     peak = gateway.memory_mib(peak=True) if gateway.alive else None
+    event_tries = int(fetch(backend.port, "/event-tries")[1])
     operations = [*([] if health else calls), *(task.result() for task in crowd.large)]
     answers = sum(call.answer.result == "ok" for call in operations)
     down, up = crowd.downtime
     counted = [call for call in calls if call.ended < down or call.began > up]
-    return Result(counted, calls[0].began, answers, await not_kept(gateway.port, operations, AUDIT_SECONDS), peak)
+    lost = await not_kept(gateway.port, operations, AUDIT_SECONDS)
+    return Result(counted, calls[0].began, answers, lost, peak, event_tries)
 
 
 def measure(binary: Path, row: Row, seconds: float, pool: Executor) -> Result:
@@ -162,7 +111,7 @@ def measure(binary: Path, row: Row, seconds: float, pool: Executor) -> Result:
             store = {"url": f"redis://127.0.0.1:{rig.delay(rig.redis(), 0.05).port}"}
         else:
             store = rig.store(row.setup.store).settings
-        gateway = rig.gateway(store, backend.url, PROXY_CORE, row.descriptors)
+        gateway = rig.gateway(store, backend.url, PROXY_CORE, row.descriptors, **row.setup.settings(backend.url))
         return asyncio.run(play(row, gateway, backend, seconds, pool))
 
 
@@ -189,6 +138,8 @@ def run(args: argparse.Namespace) -> None:
             result = measure(args.gateway, row, args.seconds, pool)
             figures = [result.success, result.p99_ms, quiet[row.setup], result.answers, result.not_kept.total()]
             lines.append([name, row.title, row.setup.store, *figures, result.peak_mib, result.describe_failures()])
+            if result.event_tries:
+                progress(f"The receiver got {result.event_tries} tries")
             faults += [f"{name}: {fault}" for fault in result.faults()]
     head = ["Row", "What happens", "Store", "Success %", "p99 ms", "Quiet p99", "Answers", "Not kept", "Peak MiB"]
     table(f"A bystander that sends {RATE} requests a second for {args.seconds} s", [*head, "Failures"], lines)

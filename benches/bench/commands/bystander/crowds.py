@@ -36,7 +36,7 @@ class Crowd:
         await asyncio.gather(*self.clients, return_exceptions=True)
 
     @contextlib.asynccontextmanager
-    async def sent(self, data: bytes, port: int | None = None) -> AsyncIterator[socket.socket]:
+    async def sent(self, data: bytes, port: int | None = None, source: str = "") -> AsyncIterator[socket.socket]:
         """A connection that has sent `data`, and reads nothing."""
         loop = asyncio.get_running_loop()
         with socket.socket() as link:
@@ -44,13 +44,15 @@ class Crowd:
             # With loopback's own sizes, the kernel would take a whole answer off the gateway's hands.
             link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
             link.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1460)
+            if source:
+                link.bind((source, 0))
             await loop.sock_connect(link, ("127.0.0.1", port or self.gateway.port))
             await loop.sock_sendall(link, data)
             yield link
 
-    async def stall(self, data: bytes, port: int | None = None) -> None:
+    async def stall(self, data: bytes, port: int | None = None, source: str = "") -> None:
         with contextlib.suppress(*BROKEN):
-            async with self.sent(data, port):
+            async with self.sent(data, port, source):
                 await asyncio.Event().wait()
 
     async def stall_upload(self, upload: bytes, trickle: bytes = b"") -> None:
