@@ -209,6 +209,8 @@ paths:
       tags: [admin]
       summary: A completed operation's stored answer
       description: Each reading is logged with the operator's name. A compressed body is decoded if it is within 8 MiB.
+      parameters:
+        - {name: headers, in: query, description: Gives the headers as a list., schema: {type: string, enum: [list]}}
       responses:
         "200":
           description: The answer.
@@ -242,6 +244,9 @@ paths:
               required: [attempts, note, response]
               properties:
                 attempts: &attempts {type: integer, description: The count that you saw. The call is refused if it has changed.}
+                updated_at:
+                  $ref: "#/components/schemas/Time"
+                  description: The one that you saw. Without it, the call can overwrite someone else's amendment.
                 note: &note {type: string, minLength: 1, maxLength: 1000, description: Why. It stays in the history.}
                 response: {$ref: "#/components/schemas/Answer"}
       responses: &corrected
@@ -252,7 +257,9 @@ paths:
         "404": *noRecord
         "408": *bodyTimeout
         "409":
-          description: "`not_completed`, `attempts_changed`, or `erased` for an amend or a reopen after an erase."
+          description: >
+            `not_completed`, `attempts_changed`, `answer_changed` for an amend with an old `updated_at`, or `erased` for
+            an amend or a reopen after an erase.
           content: *problem
         "413": *tooLarge
         "500": *damaged
@@ -277,8 +284,10 @@ paths:
     post:
       operationId: eraseOperation
       tags: [admin]
-      summary: Remove a completed operation's answer, key, path, labels and notes
-      description: It stays protected until it expires, and retries get 410 `answer_unavailable`. This call's own note is kept.
+      summary: Remove a settled operation's answer, key, path, labels and notes
+      description: >
+        A completed operation stays protected until it expires, and retries get 410 `answer_unavailable`. The key of a
+        failed or rejected one stays free. This call's own note is kept.
       requestBody:
         required: true
         content:
@@ -528,7 +537,18 @@ components:
       required: [status]
       properties:
         status: {type: integer, minimum: 200, maximum: 599}
-        headers: {type: object, additionalProperties: {type: string}, description: Repeated values are joined by commas.}
+        headers:
+          type: [object, array]
+          description: >
+            An object joins repeated values with commas, and a `Date` that is supplied in one is dropped. A list is exact.
+          additionalProperties: {type: string}
+          items:
+            type: object
+            required: [name]
+            properties:
+              name: {type: string}
+              value: {type: string}
+              value_base64: {type: string, description: "In place of `value`, where that is not UTF-8."}
         body: {type: string}
         body_base64: {type: string, description: "In place of `body`, where that is not UTF-8."}
 

@@ -1,6 +1,6 @@
 //! The call that shows a stored answer. It may hold a customer's data, so each reading is recorded first.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{
@@ -13,11 +13,12 @@ use tokio::time::Instant;
 use super::{
     auth::Operator,
     error::AdminError,
+    headers::AnswerHeaders,
     request::parse_id,
     response::{self, AdminResponse},
 };
 use crate::{
-    content::decode,
+    content::{decode, query_values},
     gateway::Gateway,
     ledger::OutboxEvent,
     operation::{ChangeRefused, Damaged, Record, State},
@@ -31,7 +32,7 @@ const MAX_DECODED: usize = 8 << 20;
 #[derive(Serialize)]
 struct AnswerBody {
     status: u16,
-    headers: BTreeMap<String, String>,
+    headers: AnswerHeaders,
     #[serde(flatten)]
     content: AnswerContent,
 }
@@ -43,13 +44,20 @@ enum AnswerContent {
     BodyBase64(String),
 }
 
-pub async fn show(gateway: &Gateway, operator: Operator, id: &str) -> Result<AdminResponse, AdminError> {
+pub async fn show(
+    gateway: &Gateway,
+    operator: Operator,
+    id: &str,
+    query: Option<&str>,
+) -> Result<AdminResponse, AdminError> {
+    let lists_headers = query_values(query, "headers").any(|form| *form == *b"list");
     let (ledger, id) = (&gateway.ledger, parse_id(id)?);
     let record = ledger.replays.read(id).await?.ok_or(AdminError::NoRecord)?;
     let shared = Arc::clone(&record);
     let (caller, deadline) = (CallerId::default(), Instant::now() + *gateway.config().settings.defaults.timeout);
-    let shown =
-        gateway.offload(caller, deadline, move || describe(&shared).map(|answer| response::json(&answer))).await;
+    let shown = gateway
+        .offload(caller, deadline, move || describe(&shared, lists_headers).map(|answer| response::json(&answer)))
+        .await;
     let shown = shown.map_err(|_| AdminError::Draining)??;
     let Operator { name: by, address, .. } = operator;
     ledger.outbox.audit(|version| OutboxEvent::of_reading(id, version, &record, &by, ledger.now())).await?;
@@ -58,7 +66,7 @@ pub async fn show(gateway: &Gateway, operator: Operator, id: &str) -> Result<Adm
     Ok(shown)
 }
 
-fn describe(record: &Record) -> Result<AnswerBody, AdminError> {
+fn describe(record: &Record, lists_headers: bool) -> Result<AnswerBody, AdminError> {
     let (status, answer) = match &record.state {
         State::Completed { status: Some(status), answer: Some(answer) } => (*status, answer),
         State::Completed { .. } => return Err(AdminError::NoAnswer),
@@ -67,15 +75,9 @@ fn describe(record: &Record) -> Result<AnswerBody, AdminError> {
     let stored = answer.verified_body().ok_or(AdminError::Damaged(Damaged::Corrupt))?;
     let codings: HeaderMap = answer.headers.iter().filter(|(name, _)| name == CONTENT_ENCODING).cloned().collect();
     let decoded = decode(&codings, &stored, MAX_DECODED).ok().flatten();
-    let mut headers = BTreeMap::<String, String>::new();
     let kept = answer.headers.iter().filter(|(name, value)| name != SET_COOKIE || !value.is_empty());
-    for (name, value) in kept.filter(|(name, _)| decoded.is_none() || name != CONTENT_ENCODING) {
-        let value = String::from_utf8_lossy(value.as_bytes());
-        headers
-            .entry(name.to_string())
-            .and_modify(|all| *all = format!("{all}, {value}"))
-            .or_insert_with(|| value.into());
-    }
+    let headers = kept.filter(|(name, _)| decoded.is_none() || name != CONTENT_ENCODING);
+    let headers = if lists_headers { AnswerHeaders::listed(headers) } else { AnswerHeaders::joined(headers) };
     let content = match String::from_utf8(decoded.unwrap_or_else(|| stored.into())) {
         Ok(text) => AnswerContent::Body(text),
         Err(binary) => AnswerContent::BodyBase64(BASE64_STANDARD.encode(binary.as_bytes())),

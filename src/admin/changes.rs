@@ -9,7 +9,7 @@ use super::{
     auth::Operator,
     error::AdminError,
     operations::OperationBody,
-    request::{optional_note, parse_id, read_json, required_note},
+    request::{optional_note, parse_id, parse_updated_at, read_json, required_note},
     response::{self, AdminResponse},
     supplied::SuppliedResponse,
 };
@@ -54,6 +54,7 @@ enum VerdictName {
 #[serde(deny_unknown_fields, expecting = "an object with `attempts`, `note` and `response`")]
 struct AmendBody {
     attempts: u32,
+    updated_at: Option<String>,
     note: String,
     response: SuppliedResponse,
 }
@@ -92,9 +93,10 @@ async fn read(action: Action, body: Incoming) -> Result<(Change, Option<String>)
             return Ok((Change::Verdict(attempts, verdict(r#as, response)?), optional_note(note)?));
         }
         Action::Amend => {
-            let AmendBody { attempts, note, response } = read_json(body, "an amendment").await?;
+            let AmendBody { attempts, updated_at, note, response } = read_json(body, "an amendment").await?;
+            let replaces = updated_at.as_deref().map(parse_updated_at).transpose()?;
             let (status, answer) = response.into_answer().map_err(AdminError::Invalid)?;
-            (Some(attempts), Correction::Amend { status, answer }, note)
+            (Some(attempts), Correction::Amend { status, answer, replaces }, note)
         }
         Action::Reopen => {
             let ReopenBody { attempts, note } = read_json(body, "a reopening").await?;

@@ -64,7 +64,10 @@ impl AdminError {
             AdminError::Timeout => (StatusCode::REQUEST_TIMEOUT, "request_timeout"),
             AdminError::ChangeRefused(ChangeRefused::NotUnknown(_)) => (StatusCode::CONFLICT, "not_unknown"),
             AdminError::ChangeRefused(ChangeRefused::Stale(_)) => (StatusCode::CONFLICT, "attempts_changed"),
-            AdminError::ChangeRefused(ChangeRefused::NotCompleted(_)) => (StatusCode::CONFLICT, "not_completed"),
+            AdminError::ChangeRefused(ChangeRefused::Updated(_)) => (StatusCode::CONFLICT, "answer_changed"),
+            AdminError::ChangeRefused(ChangeRefused::NotCompleted(_) | ChangeRefused::NotSettled(_)) => {
+                (StatusCode::CONFLICT, "not_completed")
+            }
             AdminError::ChangeRefused(ChangeRefused::Erased) => (StatusCode::CONFLICT, "erased"),
             AdminError::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "request_too_large"),
             AdminError::Damaged(_) => (StatusCode::INTERNAL_SERVER_ERROR, "record_damaged"),

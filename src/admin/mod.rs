@@ -6,6 +6,7 @@ mod changes;
 mod console;
 mod cursor;
 mod error;
+mod headers;
 mod health;
 mod listing;
 mod loss;
@@ -19,3 +20,4 @@ mod supplied;
 mod traffic;
 
 pub use self::{console::WORDS, router::Admin};
+pub use headers::AnswerHeaders;

@@ -1,4 +1,4 @@
-//! Reads what operators send: an id in a path, a JSON body, and a note.
+//! Reads what operators send: an id in a path, a JSON body, a time, and a note.
 
 use std::time::Duration;
 
@@ -8,13 +8,18 @@ use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
 use super::error::AdminError;
-use crate::operation::{Id, MAX_NOTE};
+use crate::operation::{Id, MAX_NOTE, Timestamp};
 
 const MAX_BODY: usize = 2 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn parse_id(text: &str) -> Result<Id, AdminError> {
     text.parse().map_err(|fault| AdminError::Invalid(format!("The path names no operation: {fault}.")))
+}
+
+pub fn parse_updated_at(text: &str) -> Result<Timestamp, AdminError> {
+    let millis = text.parse::<jiff::Timestamp>().ok().and_then(|time| time.as_millisecond().try_into().ok());
+    millis.map(Timestamp).ok_or_else(|| AdminError::Invalid("`updated_at` is not a time in RFC 3339.".into()))
 }
 
 /// `what` names the body in an error, as in "a resolution".

@@ -113,7 +113,7 @@ impl Admin {
             }
             ["operations"] => operations::list(ledger, head.uri.query()).await,
             ["operations", id] => operations::show(ledger, id).await,
-            ["operations", id, "answer"] => answer::show(gateway, operator.privileged()?, id).await,
+            ["operations", id, "answer"] => answer::show(gateway, operator.privileged()?, id, head.uri.query()).await,
             ["operations", id, action] => {
                 let action: Action = action.parse().map_err(|_| AdminError::NotFound)?;
                 changes::change(gateway, post.and(operator.privileged())?, id, action, body).await

@@ -1,4 +1,4 @@
-//! How an operator changes an operation that is completed.
+//! How an operator changes an operation that is settled.
 
 use std::{sync::Arc, time::Duration};
 
@@ -6,8 +6,8 @@ use super::{Annotation, Answer, ChangeRefused, Cutoff, Event, Intent, Record, Re
 
 #[derive(Clone, Debug)]
 pub enum Correction {
-    /// Retries get this answer instead.
-    Amend { status: u16, answer: Answer },
+    /// Retries get this answer instead. `replaces` is the `updated_at` that the operator saw.
+    Amend { status: u16, answer: Answer, replaces: Option<Timestamp> },
     /// It did not take effect after all, so its key runs again.
     Reopen,
     /// What came from the request, the answer or an operator goes. What recognises a retry stays.
@@ -23,7 +23,11 @@ impl Record {
         annotation: &Annotation,
         now: Timestamp,
     ) -> Result<Record, ChangeRefused> {
-        let State::Completed { status, .. } = self.state else { return Err(ChangeRefused::NotCompleted(self.phase())) };
+        match (&self.state, correction) {
+            (State::Completed { .. }, _) | (State::Failed | State::Rejected { .. }, Correction::Erase) => {}
+            (_, Correction::Erase) => return Err(ChangeRefused::NotSettled(self.phase())),
+            _ => return Err(ChangeRefused::NotCompleted(self.phase())),
+        }
         if attempts.is_some_and(|attempts| attempts != self.attempts) {
             return Err(ChangeRefused::Stale(self.attempts));
         }
@@ -35,10 +39,16 @@ impl Record {
             Correction::Erase => {
                 record.intent = Arc::new(self.intent.erased());
                 record.history.iter_mut().for_each(|entry| entry.note = None);
-                (State::Completed { status, answer: None }, Event::Erased)
+                match self.state {
+                    State::Completed { status, .. } => (State::Completed { status, answer: None }, Event::Erased),
+                    ref free => (free.clone(), Event::Erased),
+                }
             }
             _ if self.is_erased() => return Err(ChangeRefused::Erased),
-            Correction::Amend { status, answer } => {
+            Correction::Amend { replaces: Some(seen), .. } if seen != self.updated_at => {
+                return Err(ChangeRefused::Updated(self.updated_at));
+            }
+            Correction::Amend { status, answer, .. } => {
                 (State::Completed { status: Some(status), answer: Some(answer) }, Event::Amended)
             }
             Correction::Reopen => {
@@ -50,8 +60,9 @@ impl Record {
         Ok(record)
     }
 
+    /// A retry that was turned away leaves a free key's record as it was.
     pub fn is_erased(&self) -> bool {
-        self.last_event() == Some(Event::Erased)
+        self.history.iter().map(|entry| entry.event).rfind(|event| *event != Event::Refused) == Some(Event::Erased)
     }
 
     /// An operator overrules only an answer that the backend gave. After a mere verdict, that answer would be news.

@@ -27,6 +27,10 @@ pub enum ChangeRefused {
     Stale(u32),
     #[error("this needs a completed operation, and this one is {0}")]
     NotCompleted(Phase),
+    #[error("only a settled operation can be erased, and this one is {0}")]
+    NotSettled(Phase),
+    #[error("the answer has changed since it was looked at: the operation was last updated at {0}")]
+    Updated(Timestamp),
     #[error("the operation has been erased, and stays as it is until it expires")]
     Erased,
 }

@@ -155,7 +155,7 @@ pub async fn corrector(fleet: Arc<Fleet>) {
         let (id, Node { process, gateway }) = (id.parse().unwrap(), fleet.any());
         let Some(Ok(Some(seen))) = process.run(gateway.ledger.replays.read(id)).await else { continue };
         let answer = Answer::new(Vec::new(), format!("amended {}", fastrand::u32(..)).into());
-        let amend = Correction::Amend { status: 201, answer };
+        let amend = Correction::Amend { status: 201, answer, replaces: Some(seen.updated_at) };
         let correction = one_of([amend.clone(), amend, Correction::Reopen, Correction::Reopen, Correction::Erase]);
         let annotation = Annotation { by: Some("ada".into()), note: None };
         let corrected =

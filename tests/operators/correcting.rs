@@ -44,6 +44,52 @@ fn an_answer_is_shown_decoded_or_in_base64_and_can_be_given_back() {
 }
 
 #[test]
+fn headers_that_repeat_or_are_not_ascii_are_listed_and_can_be_given_back() {
+    let rig = Rig::new();
+    let gate = rig.route(json!({"replay_cookies": true}));
+    let id = completed(&gate, "k");
+    let amend = |response: &Value| {
+        call(&gate, TOKEN, &format!("{id}/amend"), Some(json!({"attempts": 1, "note": "n", "response": response})))
+    };
+    let headers = json!([
+        {"name": "set-cookie", "value": "a=1; Expires=Fri, 01 Jan 2100 00:00:00 GMT"},
+        {"name": "set-cookie", "value": "b=2"},
+        {"name": "x-name", "value": "Zoë"},
+        {"name": "x-latin", "value_base64": "Y2Fm6Q=="},
+    ]);
+    let response = json!({"status": 201, "headers": headers, "body": "a\r\nb"});
+    assert_eq!(amend(&response).status(), 200);
+    assert_eq!(call(&gate, TOKEN, &format!("{id}/answer?headers=list"), None).json(), response);
+    assert_eq!(gate.post("k").all("Set-Cookie").len(), 2);
+
+    assert_eq!(amend(&json!({"status": 201, "headers": {"X-Name": "Zoë"}})).status(), 200);
+    for header in
+        [json!({"value": "a\r\nb: c"}), json!({"value_base64": "?"}), json!({"value": "", "value_base64": ""})]
+    {
+        let mut response = json!({"status": 201, "headers": [header]});
+        response["headers"][0]["name"] = json!("x");
+        assert_eq!(amend(&response).outcome(), "400 invalid_request");
+    }
+}
+
+#[test]
+fn of_amendments_to_the_same_answer_one_is_stored() {
+    let rig = Rig::new();
+    let gate = rig.plain();
+    let id = completed(&gate, "k");
+    let amend = |seen: &str, body: usize| {
+        let response = json!({"status": 200, "body": body.to_string()});
+        let amendment = json!({"attempts": 1, "updated_at": seen, "note": "n", "response": response});
+        call(&gate, TOKEN, &format!("{id}/amend"), Some(amendment)).outcome()
+    };
+    assert_eq!(amend("yesterday", 0), "400 invalid_request");
+    let seen = gate.status("k").field("updated_at");
+    let mut outcomes = together(4, |number| amend(&seen, number));
+    assert_eq!(outcomes.remove(gate.post("k").text().parse().unwrap()), "200");
+    assert_eq!(outcomes, ["409 answer_changed"; 3]);
+}
+
+#[test]
 fn a_call_that_does_not_fit_changes_nothing() {
     let rig = Rig::new();
     let gate = steadfast(&rig, json!({}));

@@ -1,9 +1,6 @@
 //! `oncegate ops answer`.
 
-use std::{
-    collections::BTreeMap,
-    io::{self, IsTerminal},
-};
+use std::io::{self, IsTerminal};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::StatusCode;
@@ -11,9 +8,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{client::AdminClient, operation::OperationRef};
-use crate::cli::{
-    failure::Failure,
-    terminal::{self, counted},
+use crate::{
+    admin::AnswerHeaders,
+    cli::{
+        failure::Failure,
+        terminal::{self, counted},
+    },
 };
 
 const EXAMPLES: &str = "\
@@ -32,12 +32,16 @@ pub struct AnswerArgs {
     /// Write only the body, byte for byte, to a file or a pipe
     #[arg(long, conflicts_with = "json")]
     raw: bool,
+
+    /// With --json, give the headers as a list, which keeps repeated ones apart
+    #[arg(long)]
+    header_list: bool,
 }
 
 #[derive(Deserialize)]
 struct FetchedAnswer {
     status: u16,
-    headers: BTreeMap<String, String>,
+    headers: AnswerHeaders,
     body: Option<String>,
     body_base64: Option<String>,
 }
@@ -47,7 +51,8 @@ impl AnswerArgs {
         if self.raw && io::stdout().is_terminal() {
             return Err(Failure::flag("--raw writes bytes that a terminal could obey, so send it to a file or a pipe"));
         }
-        let found: Value = client.get(&format!("operations/{}/answer", self.id.id)).await?;
+        let query = if json && !self.header_list { "" } else { "?headers=list" };
+        let found: Value = client.get(&format!("operations/{}/answer{query}", self.id.id)).await?;
         if json {
             return Ok(terminal::print_json(&found)?);
         }
@@ -57,8 +62,9 @@ impl AnswerArgs {
         if self.raw {
             return Ok(terminal::print_bytes(&body)?);
         }
-        terminal::print(answer.lines())?;
-        if answer.body.is_none() {
+        let is_text = answer.body.is_some();
+        terminal::print(answer.lines()?)?;
+        if !is_text {
             let size = counted(body.len(), "byte");
             terminal::remark(&format!("The body is not text. To save its {size}, add --raw and redirect the output."));
         }
@@ -74,12 +80,13 @@ impl FetchedAnswer {
         }
     }
 
-    fn lines(&self) -> impl Iterator<Item = String> {
+    fn lines(self) -> Result<Vec<String>, String> {
         let status = StatusCode::from_u16(self.status).ok().and_then(|status| status.canonical_reason());
         let status = status.map_or(self.status.to_string(), |reason| format!("{} {reason}", self.status));
-        let headers = self.headers.iter().map(|(name, value)| format!("{name}: {value}"));
+        let headers = self.headers.into_pairs()?.into_iter();
+        let headers = headers.map(|(name, value)| format!("{name}: {}", String::from_utf8_lossy(&value)));
         // `print` would escape a tab.
         let body = self.body.iter().flat_map(|body| body.lines()).map(|line| line.replace('\t', "    "));
-        [status].into_iter().chain(headers).chain([String::new()]).chain(body)
+        Ok([status].into_iter().chain(headers).chain([String::new()]).chain(body).collect())
     }
 }

@@ -57,7 +57,7 @@ enum OpsCommand {
     Amend(AmendArgs),
     /// Let completed operations run again
     Reopen(ReopenArgs),
-    /// Remove the answer, key, path, labels and notes of completed operations
+    /// Remove the answer, key, path, labels and notes of settled operations
     Erase(EraseArgs),
     /// Accept that the store has lost records, which ends a hold
     AcceptLoss(AcceptLossArgs),

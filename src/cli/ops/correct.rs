@@ -1,4 +1,4 @@
-//! `oncegate ops amend`, `reopen` and `erase`: the changes to a completed operation.
+//! `oncegate ops amend`, `reopen` and `erase`: the changes to a settled operation.
 
 use serde_json::json;
 
@@ -6,6 +6,7 @@ use super::{
     batch::{BatchAction, BatchTargets, OperationBatch},
     client::AdminClient,
     input,
+    operation::{OperationDetails, OperationRef},
     response::ResponseArgs,
 };
 use crate::cli::failure::Failure;
@@ -14,7 +15,7 @@ use crate::cli::failure::Failure;
 const CONCURRENCY: usize = 32;
 const AMEND_HELP: &str = "\
 The new response replaces the whole of the old one, headers included. The old one cannot be
-brought back, so save it first with `oncegate ops answer ID --json`.
+brought back, so save it first with `oncegate ops answer ID --json --header-list`.
 
 Example:
   oncegate ops amend 3f2a9c41d07b4e6a8c15b9e2f4a7d803@1 --note 'It named the wrong charge' \\
@@ -26,8 +27,8 @@ ID@ATTEMPTS, as `find --ids` prints it, is refused if the operation has run agai
 Example:
   oncegate ops reopen 3f2a9c41d07b4e6a8c15b9e2f4a7d803@1 --force --note 'The backend rolled it back'";
 const ERASE_HELP: &str = "\
-This cannot be undone. The operation stays protected until it expires, and its retries get
-410 answer_unavailable. Afterwards only its id finds it.
+This cannot be undone. A completed operation stays protected until it expires, and its retries
+get 410 answer_unavailable. A failed or rejected one stays free. Afterwards only its id finds it.
 
 Example:
   oncegate ops find --exact cus_9s6XKz --state completed --ids > to-erase.txt
@@ -44,6 +45,10 @@ pub struct AmendArgs {
     /// Why. It stays in the operation's history
     #[arg(long, value_name = "TEXT", value_parser = input::note)]
     note: String,
+
+    /// The update time that `show` gave. It is required to replace an earlier amendment
+    #[arg(long, value_name = "TIME")]
+    updated_at: Option<String>,
 
     #[command(flatten, next_help_heading = "The response that retries get from now on")]
     response: ResponseArgs,
@@ -83,10 +88,25 @@ impl AmendArgs {
         if let count @ (0 | 2..) = references.len() {
             return Err(Failure::flag(format!("nothing was amended: it takes one operation, and {count} were given")));
         }
-        let body = json!({"note": self.note, "response": self.response.to_json().map_err(Failure::flag)?});
+        let response = self.response.to_json().map_err(Failure::flag)?;
+        let updated_at = match self.updated_at {
+            Some(seen) => seen,
+            None => unamended_since(client, references[0]).await?,
+        };
+        let body = json!({"note": self.note, "response": response, "updated_at": updated_at});
         let batch = OperationBatch { action, references, body, refuses_in_transit: false };
         batch.run(client, json, |some| format!("Amended {some}.")).await
     }
+}
+
+/// Whoever gives no time may not know of an amendment, so none is overwritten.
+async fn unamended_since(client: &AdminClient, reference: OperationRef) -> Result<String, Failure> {
+    let found = client.get(&format!("operations/{}", reference.id)).await;
+    let operation = OperationDetails::read(&found.map_err(|error| error.into_failure("nothing was amended: "))?)?;
+    let Some(amendment) = operation.amendment() else { return Ok(operation.updated_at) };
+    let (by, at) = (amendment.by.as_deref().unwrap_or("someone"), &operation.updated_at);
+    Err(format!("nothing was amended: {by} has amended it. Read its answer, and to replace that add --updated-at {at}")
+        .into())
 }
 
 impl ReopenArgs {

@@ -73,7 +73,12 @@ impl OperationDetails {
     }
 
     pub fn is_erased(&self) -> bool {
-        self.history.last().is_some_and(|entry| entry.event == "erased")
+        self.history.iter().rfind(|entry| entry.event != "refused").is_some_and(|entry| entry.event == "erased")
+    }
+
+    /// The entry of the amendment that gave it its answer, if one did.
+    pub fn amendment(&self) -> Option<&HistoryRow> {
+        self.history.last().filter(|entry| entry.event == "amended")
     }
 
     pub fn labels_in_line(&self) -> String {

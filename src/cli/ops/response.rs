@@ -4,7 +4,7 @@ use std::{fs::File, path::PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::IgnoredAny;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::input::read_bytes;
 use crate::cli::terminal;
@@ -38,27 +38,23 @@ impl ResponseArgs {
     /// Null if none is given. It warns of a body that clients may be unable to read.
     pub fn to_json(&self) -> Result<Value, String> {
         let Some(status) = self.status else { return Ok(Value::Null) };
-        let (headers, body) = (self.headers()?, self.body()?);
+        let (pairs, body) = (self.headers()?, self.body()?);
+        let headers = Vec::from_iter(pairs.iter().map(|(name, value)| json!({"name": name, "value": value})));
         if self.binary {
             return Ok(json!({"status": status, "headers": headers, "body_base64": BASE64_STANDARD.encode(body)}));
         }
         let body = String::from_utf8(body)
             .map_err(|_| "--body-file: it is not UTF-8 text; add --binary to take its bytes as they are")?;
-        if let Some(doubt) = doubt_about(&body, headers.get("content-type").and_then(Value::as_str)) {
+        let content_type = pairs.iter().find(|(name, _)| name.eq_ignore_ascii_case("content-type"));
+        if let Some(doubt) = doubt_about(&body, content_type.map(|(_, value)| *value)) {
             terminal::remark(&format!("Warning: {doubt}."));
         }
         Ok(json!({"status": status, "headers": headers, "body": body}))
     }
 
-    fn headers(&self) -> Result<Map<String, Value>, String> {
-        let mut headers = Map::new();
-        for header in &self.header {
-            let (name, value) = header.split_once(':').ok_or("--header takes 'NAME: VALUE'")?;
-            if headers.insert(name.trim().to_ascii_lowercase(), value.trim().into()).is_some() {
-                return Err(format!("--header {name} is given twice"));
-            }
-        }
-        Ok(headers)
+    fn headers(&self) -> Result<Vec<(&str, &str)>, &'static str> {
+        let pairs = self.header.iter().map(|header| header.split_once(':').ok_or("--header takes 'NAME: VALUE'"));
+        pairs.map(|pair| pair.map(|(name, value)| (name.trim(), value.trim()))).collect()
     }
 
     fn body(&self) -> Result<Vec<u8>, String> {

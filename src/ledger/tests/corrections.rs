@@ -10,7 +10,7 @@ use crate::{
 
 impl Ledger {
     async fn amend(&self) -> Result<(), LedgerError> {
-        let amend = Correction::Amend { status: 201, answer: Answer::new(Vec::new(), "new".into()) };
+        let amend = Correction::Amend { status: 201, answer: Answer::new(Vec::new(), "new".into()), replaces: None };
         self.records
             .correct(ID, Some(1), &amend, &Annotation::NONE)
             .await

@@ -1,7 +1,11 @@
 use super::*;
 use crate::testing::{SILENCE, kept};
 
-const AMEND: fn() -> Correction = || Correction::Amend { status: 200, answer: Answer::new(Vec::new(), "new".into()) };
+const AMEND: fn() -> Correction = || amending(None);
+
+fn amending(replaces: Option<Timestamp>) -> Correction {
+    Correction::Amend { status: 200, answer: Answer::new(Vec::new(), "new".into()), replaces }
+}
 
 fn completed() -> Record {
     claimed().after(attempt(FIRST, 1), kept("old"))
@@ -19,11 +23,41 @@ impl Record {
 fn only_a_completed_operation_with_the_attempts_that_were_seen_is_corrected() {
     let refusal = |record: Record, attempts, it| record.corrected(attempts, &it, &Annotation::NONE, at(9)).unwrap_err();
     for correction in [AMEND(), Correction::Reopen, Correction::Erase] {
-        assert_eq!(refusal(claimed(), None, correction.clone()), ChangeRefused::NotCompleted(Phase::Running));
         assert_eq!(refusal(completed(), Some(2), correction), ChangeRefused::Stale(1));
     }
     for correction in [AMEND(), Correction::Reopen] {
+        assert_eq!(refusal(claimed(), None, correction.clone()), ChangeRefused::NotCompleted(Phase::Running));
         assert_eq!(refusal(completed().with(Correction::Erase), Some(1), correction), ChangeRefused::Erased);
+    }
+}
+
+#[test]
+fn of_two_amendments_to_what_both_saw_the_second_is_refused_even_in_the_same_millisecond() {
+    let seen = completed().updated_at;
+    let amend = |record: &Record| record.corrected(Some(1), &amending(Some(seen)), &Annotation::NONE, seen);
+    let first = amend(&completed()).unwrap();
+    assert_eq!(amend(&first), Err(ChangeRefused::Updated(first.updated_at)));
+    assert_eq!(first.with(amending(Some(first.updated_at))).phase(), Phase::Completed);
+}
+
+#[test]
+fn a_free_key_is_erased_and_stays_free_but_an_open_operation_is_not() {
+    let reopened = completed().with(Correction::Reopen);
+    for free in [reopened.clone(), claimed().after(attempt(FIRST, 0), Outcome::NotSent)] {
+        let erased = free.with(Correction::Erase);
+        assert_eq!((&erased.state, erased.expires_at, erased.needs_event()), (&free.state, free.expires_at, false));
+        assert!(erased.intent.summary.key.is_empty() && erased.restored(at(70)).is_erased());
+        assert!(!erased.claimed_again().is_erased());
+    }
+    let overruled = reopened.with(Correction::Erase).settle(&attempt(FIRST, 1), &kept("old"), at(90));
+    assert_eq!(overruled, Settlement::Unchanged);
+
+    let unknown = claimed().after(attempt(FIRST, 1), SILENCE);
+    let guessed = unknown.resolved(1, &Verdict::NotRun, &OPERATOR, at(5)).unwrap().with(Correction::Erase);
+    assert_eq!(guessed.after(attempt(FIRST, 1), kept("late")).phase(), Phase::Completed);
+    for open in [claimed(), unknown] {
+        let refusal = open.corrected(None, &Correction::Erase, &Annotation::NONE, at(9));
+        assert_eq!(refusal, Err(ChangeRefused::NotSettled(open.phase())));
     }
 }
 

@@ -71,14 +71,19 @@ fn what_operators_add_is_read_and_written_as_ever() {
     let named = ResolvedBy::Operator(Annotation { by: Some("ada".into()), note: None });
     let records = [
         claimed().lapsed(at(20)).unwrap().resolved(1, &Verdict::NotRun, &named, at(30)).unwrap(),
-        completed(1).with(Correction::Amend { status: 200, answer: Answer::new(Vec::new(), "new".into()) }),
+        completed(1).with(Correction::Amend {
+            status: 200,
+            answer: Answer::new(Vec::new(), "new".into()),
+            replaces: None,
+        }),
         completed(1).with(Correction::Reopen).claimed_again(),
         completed(1).with(Correction::Erase),
     ];
     let (plain, sealed) = (codec(&[], false), codec(&[0], true));
     let lines = records.each_ref().map(|record| hex::encode(plain.encode(ID, VERSION, record)) + "\n");
     assert_eq!(lines.concat(), include_str!("../../../tests/fixtures/records-corrected.txt"));
-    let compressible = completed(1).with(Correction::Amend { status: 200, answer: answer_of(completed(100)) });
+    let compressible =
+        completed(1).with(Correction::Amend { status: 200, answer: answer_of(completed(100)), replaces: None });
     for record in records.into_iter().chain([compressible]) {
         for codec in [&plain, &sealed] {
             assert_eq!(codec.decode(ID, &codec.encode(ID, VERSION, &record)), Ok((VERSION, record.clone())));

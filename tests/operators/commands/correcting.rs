@@ -45,6 +45,27 @@ fn an_amendment_is_shown_with_its_author_and_the_replays() {
 }
 
 #[test]
+fn an_amendment_is_replaced_only_by_someone_who_has_seen_it() {
+    let rig = Rig::new();
+    let gate = rig.plain();
+    let id = completed(&gate, "k");
+    let amend = |more: &[&str]| ops(&gate, &[&["amend", &id, "--note", "n", "--status", "201"], more].concat());
+    let before = gate.status("k").field("updated_at");
+    assert_eq!(amend(&["--header", "Link: <a>", "--header", "Link: <ä>"]).code, 0);
+    let after = gate.status("k").field("updated_at");
+
+    assert_fails(
+        &amend(&[]),
+        &format!("admin has amended it. Read its answer, and to replace that add --updated-at {after}"),
+    );
+    assert_fails(&amend(&["--updated-at", &before]), "the answer has changed");
+    assert!(ops(&gate, &["answer", &id]).stdout.contains("link: <a>\nlink: <ä>\n"));
+    assert_eq!(json_of(&ops(&gate, &["answer", &id, "--json"]))["headers"]["link"], "<a>, <ä>");
+    assert_eq!(json_of(&ops(&gate, &["answer", &id, "--json", "--header-list"]))["headers"][1]["value"], "<ä>");
+    assert_eq!((amend(&["--updated-at", &after]).code, gate.post("k").header("Link")), (0, None));
+}
+
+#[test]
 fn a_reopened_operation_runs_again_but_only_once_for_a_saved_list() {
     let rig = Rig::new();
     let gate = rig.plain();
