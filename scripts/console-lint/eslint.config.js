@@ -4,9 +4,10 @@ import globals from "globals";
 const parsesMarkup = ["innerHTML", "outerHTML", "insertAdjacentHTML", "setHTMLUnsafe"];
 
 export default [
+  { ignores: ["vendor/"] },
   js.configs.recommended,
   {
-    languageOptions: { globals: globals.browser },
+    languageOptions: { globals: { ...globals.browser, Papa: "readonly" } },
     rules: {
       eqeqeq: "error",
       "no-eval": "error",

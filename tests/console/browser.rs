@@ -15,6 +15,7 @@ pub const ENTER: &str = "\u{e007}";
 pub const ESCAPE: &str = "\u{e00c}";
 pub const TAB: &str = "\u{e004}";
 pub const DOWN: &str = "\u{e015}";
+pub const CONTROL: &str = "\u{e009}";
 const SHIFT: &str = "\u{e008}";
 /// Control and A, then backspace.
 const ERASE: &str = "\u{e009}a\u{e000}\u{e003}";
@@ -70,13 +71,23 @@ impl Browser {
             .unwrap();
     }
 
-    /// The text of the file with this extension, once it has been downloaded.
+    /// Makes the screen a phone's, and checks that nothing then sticks out at the side.
+    #[track_caller]
+    pub fn assert_fits_a_phone(&self) {
+        self.set_width(360);
+        let wide = "[...document.querySelectorAll('html, dialog, .card, .notice')]
+            .filter((it) => it.scrollWidth > it.clientWidth).map((it) => it.id)";
+        assert_eq!(self.evaluate(wide), json!([]));
+    }
+
+    /// Takes the text of the file with this extension, once it has been downloaded.
     #[track_caller]
     pub fn downloaded(&self, extension: &str) -> String {
         eventually(|| {
             let mut files = fs::read_dir(self.profile.path()).unwrap().map(|entry| entry.unwrap().path());
             let file = files.find(|file| file.extension().is_some_and(|it| it == extension))?;
-            fs::read_to_string(file).ok().filter(|text| !text.is_empty())
+            let text = fs::read_to_string(&file).ok().filter(|text| !text.is_empty())?;
+            fs::remove_file(file).ok().map(|()| text)
         })
     }
 
@@ -160,6 +171,11 @@ impl Browser {
 
     pub fn evaluate(&self, expression: &str) -> Value {
         self.command("/execute/sync", json!({"script": format!("return {expression}"), "args": []})).unwrap()
+    }
+
+    /// What a field holds.
+    pub fn value(&self, selector: &str) -> String {
+        self.evaluate(&format!("document.querySelector({}).value", json!(selector))).as_str().unwrap().into()
     }
 
     /// Script errors, breaches of the content security policy and failed requests, since the last call.

@@ -5,7 +5,11 @@ mod support;
 
 mod browser;
 mod correcting;
+mod exporting;
+mod groups;
 mod health;
+mod ledgers;
+mod losses;
 mod navigation;
 mod searching;
 mod shop;

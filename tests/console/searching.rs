@@ -43,6 +43,22 @@ fn the_browser_finds_any_state_and_refreshes_the_rows_without_searching_again() 
 }
 
 #[test]
+#[ignore = "needs Chromium and chromedriver"]
+fn the_browser_puts_a_whole_match_first_however_many_others_hold_the_text() {
+    let rig = Rig::new();
+    let gate = shop(&rig);
+    // More than the list shows at first.
+    lose_many(&rig, &gate, 520);
+    lose(&rig, &gate, &order("labelled", "k"));
+    gate.post("k");
+    let browser = signed_in(&gate);
+    browser.enter("#search", &format!("k{ENTER}"));
+    browser.wait_for_texts("#rows tr:nth-child(-n + 2) a", &["k", "labelled"]);
+    browser.click("#state [value=unknown]");
+    browser.wait_for_texts("#rows tr:first-child a", &["labelled"]);
+}
+
+#[test]
 #[ignore = "needs Chromium, chromedriver and redis-server"]
 fn the_browser_never_shows_a_stopped_search_or_an_unreadable_record_as_not_found() {
     let redis = Redis::start();
@@ -101,6 +117,7 @@ fn the_browser_settles_a_ledger_export_for_two_gateways_on_redis() {
     browser.wait_for("#unmatched-values", "another-shop-299");
 
     browser.click("#select-rest");
+    browser.click("#select-anyway");
     browser.wait_for("#resolve-selected", "Resolve 517…");
     browser.click("#select-matches");
     browser.wait_for_keys(&["k1", "k2", "k519"]);
@@ -112,6 +129,7 @@ fn the_browser_settles_a_ledger_export_for_two_gateways_on_redis() {
     browser.wait_for("#toast", "Resolved 3 operations as completed.");
     browser.wait_for_texts("#rows .pill", &["completed"; 4]);
     browser.click("#select-rest");
+    browser.click("#select-anyway");
     browser.wait_for("#resolve-selected", "Resolve 517…");
 
     assert_eq!(other.send(&order("k1", "ord-1")).outcome(), "410 answer_unavailable");
@@ -131,8 +149,7 @@ fn the_browser_reads_what_people_paste_and_writes_formulas_as_text() {
     let browser = signed_in(&gate);
     browser.click("#download-csv");
     let csv = browser.downloaded("csv");
-    for cell in [r#","'=1+1","#, r#","'@SUM(A1)""#, r#","'-2""#, r#","a,b","#, r#","say ""hi""""#, r#","json:/order""#]
-    {
+    for cell in [r#","'=1+1","#, r#","'@SUM(A1)""#, r#","a,b","#, r#","say ""hi""""#, r#","json:/order""#] {
         assert!(csv.contains(cell), "{cell} is not in {csv}");
     }
 

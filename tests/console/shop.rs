@@ -22,6 +22,9 @@ pub fn shop(rig: &Rig) -> Gateway {
     }))
 }
 
+/// Text that shows whether it was taken for markup.
+pub const MARKUP: &str = "<b>bold</b>";
+
 pub fn order(key: &str, order: &str) -> Message {
     post(key).body(json!({"order": order}).to_string())
 }

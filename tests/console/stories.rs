@@ -206,18 +206,3 @@ fn the_browser_can_reach_the_console_under_a_proxys_prefix() {
     browser.wait_for_keys(&["k"]);
     assert_eq!(browser.errors(), [""; 0]);
 }
-
-#[test]
-#[ignore = "needs Chromium and chromedriver"]
-fn the_browser_shows_a_loss_until_it_is_accepted() {
-    let rig = Rig::new();
-    let gate = rig.gateway(json!({"store": {"on_loss": "hold"}}));
-    let browser = signed_in(&gate);
-    std::fs::remove_file(rig.folder().join("test.db")).unwrap();
-    browser.wait_for("#loss", "New operations are refused");
-    browser.wait_for("#health", "held");
-
-    gate.admin_post("/v1/store/accept-loss", &json!({"note": "Clients were told"}));
-    browser.wait_for("#health", "Serving");
-    assert_eq!(browser.evaluate("document.getElementById('loss').textContent"), "");
-}

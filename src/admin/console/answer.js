@@ -4,7 +4,7 @@
 import * as api from "./api.js";
 import { fill, html } from "./dom.js";
 import { number, prose } from "./format.js";
-import { headerLines } from "./response.js";
+import { headerLine } from "./response.js";
 
 /** Laying out megabytes of text would freeze the page. */
 const MAX_SHOWN = 200_000;
@@ -13,8 +13,12 @@ let version = "";
 /** @type {Answer | undefined} */
 let shown;
 
-/** @returns {Answer | undefined} */
-export function shownAnswer() {
+/**
+ * @param {Operation} operation
+ * @returns {Promise<Answer | undefined>} Its answer, which is read and shown if it is not on the page yet.
+ */
+export async function storedAnswer(operation) {
+  if (!shown) await showAnswer(operation);
   return shown;
 }
 
@@ -44,7 +48,7 @@ export async function showAnswer(operation) {
   const remarks = ["This reading is logged with your name."];
   if (answer.body === undefined) remarks.push("The body is not text, so it is shown in base64.");
   if (body.length > MAX_SHOWN) remarks.push(`Only ${number(MAX_SHOWN)} characters are shown; oncegate ops answer gives all.`);
-  const text = `${answer.status}\n${headerLines(answer)}\n\n${body.slice(0, MAX_SHOWN)}`;
+  const text = `${answer.status}\n${answer.headers.map(headerLine).join("\n")}\n\n${body.slice(0, MAX_SHOWN)}`;
   fill(
     "stored-answer",
     html("h3", {}, "Stored answer"),

@@ -50,7 +50,7 @@
  * @property {boolean} draining
  * @property {boolean | null} store_writable
  * @property {{unknown_operations: number, oldest_unknown_seconds: number, event_backlog: number} | null} store
- * @property {{noticed_at: string, held: boolean, accepted_at: string | null} | null} loss
+ * @property {Loss | null} loss
  * @property {string[]} routes
  * @property {Upstream[]} upstreams
  * @property {Record<string, number>} requests
@@ -69,7 +69,9 @@
  */
 
 /** @typedef {{operations: Operation[], next: string | null, scanned?: number, unreadable?: number}} Page */
-/** @typedef {{status: number, headers: Record<string, string>, body?: string, body_base64?: string}} Answer */
+/** @typedef {{noticed_at: string, held: boolean, accepted_at: string | null, note: string | null}} Loss */
+/** @typedef {{name: string, value?: string, value_base64?: string}} Header */
+/** @typedef {{status: number, headers: Header[], body?: string, body_base64?: string}} Answer */
 /** @typedef {{as: "completed" | "not_run", note: string, response?: Answer}} Verdict */
 
 const TIMEOUT = 30_000;
@@ -82,6 +84,9 @@ export const session = new EventTarget();
 
 /** @type {Set<(operation: Operation) => void>} Each is told of every operation that is read by id, or changed. */
 export const watchers = new Set();
+
+/** @type {Set<{id: string}>} The readings that are on their way, and that no change has overtaken. */
+const readings = new Set();
 
 let clockOffset = 0;
 
@@ -152,7 +157,15 @@ export function isId(text) {
  * @returns {Promise<Operation>}
  */
 export async function show(id) {
-  return announced(await call(`operations/${id}`));
+  const reading = { id };
+  readings.add(reading);
+  try {
+    const found = /** @type {Operation} */ (await call(`operations/${id}`));
+    // `updated_at` cannot tell which is newer, since a refused retry or a restored store puts it back.
+    return readings.has(reading) ? announced(found) : found;
+  } finally {
+    readings.delete(reading);
+  }
 }
 
 /**
@@ -161,18 +174,28 @@ export async function show(id) {
  * @returns {Promise<Answer>}
  */
 export async function answer(id) {
-  return /** @type {Answer} */ (await call(`operations/${id}/answer`));
+  return /** @type {Answer} */ (await call(`operations/${id}/answer?headers=list`));
 }
 
 /**
  * @param {Operation} seen The operation as it was shown. If it has run again since, the change is refused.
  * @param {"resolve" | "amend" | "reopen" | "erase"} action
- * @param {Verdict | {note: string, response?: Answer}} details
+ * @param {Verdict | {note: string, response?: Answer, updated_at?: string}} details
  * @returns {Promise<Operation>}
  */
 export async function change(seen, action, details) {
   const body = JSON.stringify({ ...details, attempts: seen.attempts });
-  return announced(await call(`operations/${seen.id}/${action}`, { body }));
+  const changed = await call(`operations/${seen.id}/${action}`, { body });
+  readings.forEach((reading) => reading.id === seen.id && readings.delete(reading));
+  return announced(changed);
+}
+
+/**
+ * @param {string} note
+ * @returns {Promise<Loss>}
+ */
+export async function acceptLoss(note) {
+  return /** @type {Loss} */ (await call("store/accept-loss", { body: JSON.stringify({ note }) }));
 }
 
 /**

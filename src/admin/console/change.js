@@ -1,7 +1,7 @@
-// The dialog that verdicts and corrections share.
+// The dialog that every change shares.
 
 import { showUntilClosed } from "./address.js";
-import { fill, find, html, offer } from "./dom.js";
+import { fill, find, html, offer, toast } from "./dom.js";
 import { checkNote } from "./note.js";
 
 /**
@@ -11,7 +11,7 @@ import { checkNote } from "./note.js";
  * @property {string} [warning]
  * @property {string} [consent] What must be ticked before a change that can do harm
  * @property {() => void} prepare Called once the form is blank
- * @property {() => void} adapt Called at first, and after each edit
+ * @property {() => void} [adapt] Called at first, and after each edit
  * @property {() => Promise<void>} submit
  * @property {() => void} [stop] Ends the work early
  */
@@ -35,6 +35,8 @@ export async function ask({ title, noteTitle, warning, consent, prepare, adapt, 
   await ending;
   if (dialog.open) return;
   form.reset();
+  toast("");
+  for (const id of ["verdict", "response"]) offer(id, false);
   fill("change-title", title);
   fill("note-title", noteTitle);
   fill("change-warning", ...(warning ? [warning] : []));
@@ -44,7 +46,7 @@ export async function ask({ title, noteTitle, warning, consent, prepare, adapt, 
   prepare();
   const check = () => {
     checkNote();
-    adapt();
+    adapt?.();
   };
   check();
   form.oninput = check;

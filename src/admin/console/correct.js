@@ -1,12 +1,13 @@
-// Amends, reopens or erases a completed operation.
+// Amends, reopens or erases a settled operation.
 
-/** @import { Answer, Operation } from "./api.js" */
+/** @import { Operation } from "./api.js" */
 import * as api from "./api.js";
+import { storedAnswer } from "./answer.js";
 import { ask, finish, showStanding } from "./change.js";
 import { offer, toast } from "./dom.js";
 import { keyOf } from "./format.js";
 import { readNote } from "./note.js";
-import { checkResponse, readResponse, writeResponse } from "./response.js";
+import { blankResponse, checkResponse, readResponse, writeResponse } from "./response.js";
 
 const CORRECTIONS = {
   amend: {
@@ -30,31 +31,39 @@ const CORRECTIONS = {
     done: "Erased",
     warning:
       "Its answer, key, path, labels and earlier notes are removed for good, and it can no longer be amended or " +
-      "reopened. It stays protected: retries get 410. Logs and queued events keep what they hold. " +
+      "reopened. Logs and queued events keep what they hold. " +
       "Your note is kept, so leave personal data out of it.",
     consent: "I understand that this cannot be undone.",
   },
 };
 
+const STAYS_PROTECTED = "It stays protected: its client's retries get the error 410 answer_unavailable.";
+const STAYS_FREE = "Its key stays free, so a retry is sent to the backend.";
+const OVERTAKEN = "Someone has changed it since you began. Copy what you wrote, cancel, and look at it again.";
+
 /**
  * @param {Operation} operation
  * @param {keyof typeof CORRECTIONS} action
- * @param {Answer} [stored] Its answer, if the operator has read it
  * @returns {Promise<void>} Once the dialog has closed.
  */
-export async function askCorrection(operation, action, stored) {
+export async function askCorrection(operation, action) {
   const { name, done, warning, consent } = CORRECTIONS[action];
+  // An amendment replaces the whole answer, so it starts from the whole answer.
+  const hasAnswer = action === "amend" && operation.response?.sha256;
+  const stored = hasAnswer ? await storedAnswer(operation) : undefined;
+  const remark = operation.state === "completed" ? STAYS_PROTECTED : STAYS_FREE;
+  if (hasAnswer && !stored) return toast("The stored answer could not be read, so it cannot be amended from here.");
+  let unedited = "";
   const show = (/** @type {boolean} */ isRunning, /** @type {string[]} */ ...refusals) =>
     showStanding({ action: name, exit: isRunning ? "Close" : "Cancel", isRunning, refusals });
   await ask({
     title: `${name} ${keyOf(operation)}`,
     noteTitle: "Why?",
-    warning,
+    warning: action === "erase" ? `${warning} ${remark}` : warning,
     consent,
     prepare() {
-      const blank = { status: operation.response?.status ?? 200, headers: { "Content-Type": "application/json" } };
-      writeResponse(stored?.body === undefined ? blank : stored);
-      offer("verdict", false);
+      writeResponse(stored ?? blankResponse(operation.response?.status ?? 200));
+      if (stored) unedited = JSON.stringify(readResponse());
       offer("response", action === "amend");
       show(false);
     },
@@ -62,12 +71,19 @@ export async function askCorrection(operation, action, stored) {
     async submit() {
       const response = action === "amend" ? readResponse() : undefined;
       if (typeof response === "string") return show(false, response);
+      if (JSON.stringify(response) === unedited) {
+        toast("The answer was not edited, so nothing was changed.");
+        return finish();
+      }
       show(true);
-      const result = await api.change(operation, action, { note: readNote(), response }).catch(api.problemOf);
-      // A toast too, since the dialog may have been closed meanwhile.
-      toast(result instanceof api.Problem ? result.message : `${done} the operation.`);
-      if (result instanceof api.Problem) show(false, result.message);
-      else finish();
+      const details = { note: readNote(), ...(response && { response, updated_at: operation.updated_at }) };
+      const result = await api.change(operation, action, details).catch(api.problemOf);
+      if (!(result instanceof api.Problem)) {
+        toast(`${done} the operation.`);
+        return finish();
+      }
+      if (!document.querySelector("#change[open]")) toast(result.message);
+      show(false, result.message, ...(response && result.status === 409 ? [OVERTAKEN] : []));
     },
   });
 }

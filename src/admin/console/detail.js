@@ -2,7 +2,7 @@
 
 /** @import { Entry, Operation } from "./api.js" */
 /** @import { Child } from "./dom.js" */
-import { followAnswer, showAnswer, shownAnswer } from "./answer.js";
+import { followAnswer, showAnswer } from "./answer.js";
 import * as api from "./api.js";
 import { askCorrection } from "./correct.js";
 import { facts, fill, find, html, pill } from "./dom.js";
@@ -18,8 +18,15 @@ const MEANINGS = {
   rejected: "It was not sent, so a retry runs it.",
 };
 
+const ERASABLE = ["completed", "failed", "rejected"];
 const GOOD_NEWS = ["completed", "reconciled_completed", "resolved_completed"];
 const DOUBTS = ["uncertain_answer", "no_answer", "stopped_waiting", "lease_lapsed", "late_answer_conflict"];
+const NO_ANSWER =
+  "No answer is stored, so its client's retries get the error 410 answer_unavailable, which says that it ran but not " +
+  "with what result.";
+const OUT_OF_DATE = "What is shown may be out of date.";
+/** A reading may hang for much longer than this before it fails. */
+const SLOW = 3000;
 const BAD_LINK = "This link names no operation: an id has 32 hexadecimal digits. It may have been cut short.";
 
 const dialog = find("detail", HTMLDialogElement);
@@ -49,7 +56,9 @@ export async function followAddress() {
 export async function refreshDetail() {
   if (!dialog.open || isRefreshing || !api.isId(linkedId())) return;
   isRefreshing = true;
+  const timer = setTimeout(fill, SLOW, "detail-error", `The gateway is slow to answer. ${OUT_OF_DATE}`);
   await read(linkedId());
+  clearTimeout(timer);
   isRefreshing = false;
 }
 
@@ -62,7 +71,7 @@ async function read(id) {
   const found = await api.show(id).catch(api.problemOf);
   if (!(found instanceof api.Problem) || id !== linkedId()) return;
   if (found.status === 404 && shown) show(undefined);
-  fill("detail-error", `${found.message}${shown ? " What is shown may be out of date." : ""}`);
+  fill("detail-error", `${found.message}${shown ? ` ${OUT_OF_DATE}` : ""}`);
 }
 
 /**
@@ -73,7 +82,8 @@ function show(operation) {
   shown = operation;
   const focused = document.activeElement;
   button("resolve-one").hidden = operation?.state !== "unknown";
-  find("corrections", HTMLElement).hidden = operation?.state !== "completed" || isErased(operation);
+  find("corrections", HTMLElement).hidden = !operation || !ERASABLE.includes(operation.state) || isErased(operation);
+  button("amend").hidden = button("reopen").hidden = operation?.state !== "completed";
   button("show-answer").hidden = !operation?.response?.sha256;
   followAnswer(operation);
   fill("detail-error");
@@ -111,9 +121,12 @@ function describe(operation) {
   const isReopened = operation.history.at(-1)?.event === "reopened";
   const meaning = isReopened ? "It was reopened, so a retry runs it." : MEANINGS[state];
   const caution = `The request may still take effect until ${moment(operation.quiet_at ?? "")}.`;
+  const lacksAnswer = state === "completed" && !operation.response?.sha256;
+  const cure = isErased(operation) ? "" : " An operator can amend it to give them one.";
   return [
     html("p", {}, pill(state, STATE_TONES[state]), ` ${meaning}`),
     html("p", { class: "notice" }, ...(isInTransit(operation) ? [caution] : [])),
+    html("p", { class: "notice" }, ...(lacksAnswer ? [NO_ANSWER + cure] : [])),
     facts(known),
   ];
 }
@@ -146,14 +159,10 @@ function onPress(id, action) {
   };
 }
 
-api.watchers.add((operation) => {
-  // A reading can be overtaken by a change.
-  const isOlder = shown?.id === operation.id && operation.updated_at < shown.updated_at;
-  if (operation.id === linkedId() && !isOlder) show(operation);
-});
+api.watchers.add((operation) => operation.id === linkedId() && show(operation));
 onPress("resolve-one", (operation) => askVerdict([operation]));
 onPress("show-answer", showAnswer);
-onPress("amend", (operation) => askCorrection(operation, "amend", shownAnswer()));
+onPress("amend", (operation) => askCorrection(operation, "amend"));
 onPress("reopen", (operation) => askCorrection(operation, "reopen"));
 onPress("erase", (operation) => askCorrection(operation, "erase"));
 close.onclick = () => dialog.close();

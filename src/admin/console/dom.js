@@ -93,11 +93,12 @@ export function pill(text, tone = "") {
 let toastTimer = 0;
 
 /**
- * @param {string} text
+ * The page and the panel each have a place for it, since an open panel covers the page.
+ * @param {string} text Nothing takes the last one away.
  * @returns {void}
  */
 export function toast(text) {
-  fill("toast", text);
+  for (const id of ["toast", "detail-toast"]) fill(id, ...(text ? [text] : []));
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => fill("toast"), 8000);
+  if (text) toastTimer = setTimeout(toast, 8000, "");
 }

@@ -3,10 +3,11 @@
 /** @import { Terms } from "./pasted.js" */
 import { readQuery, writeQuery } from "./address.js";
 import { fill, find, html, toast } from "./dom.js";
-import { inWords } from "./format.js";
+import { inWords, prose } from "./format.js";
 import { readTerms } from "./pasted.js";
+import { SEPARATORS } from "./table.js";
 
-/** @typedef {{state: string, route: string, reason: string, terms: Terms}} Filters */
+/** @typedef {{state: string, route: string, reason: string, cause: string, terms: Terms}} Filters */
 
 const TYPING_PAUSE = 400;
 const REASONS = [
@@ -23,6 +24,8 @@ const search = find("search", HTMLTextAreaElement);
 const state = find("state", HTMLSelectElement);
 const route = find("route", HTMLSelectElement);
 const reason = find("reason", HTMLSelectElement);
+const cause = find("cause", HTMLSelectElement);
+const separator = find("separator", HTMLSelectElement);
 const column = find("column", HTMLSelectElement);
 
 /** Sends `editing` when the list no longer answers to the filters, and `change` when it should be read again. */
@@ -34,7 +37,31 @@ let knownQuery = "";
 
 /** @returns {Filters} */
 export function currentFilters() {
-  return { state: state.value, route: route.value, reason: reason.value, terms: readTerms(search.value, column.value) };
+  const terms = readTerms(search.value, column.value, separator.value);
+  return { state: state.value, route: route.value, reason: reason.value, cause: cause.value, terms };
+}
+
+/**
+ * @param {{route: string, reason: string, cause: string}} group
+ * @returns {void}
+ */
+export function narrowTo(group) {
+  if (![...reason.options].some(({ value }) => value === group.reason)) reason.add(new Option(inWords(group.reason), group.reason));
+  offerCause(group.cause);
+  [route.value, reason.value, cause.value] = [group.route, group.reason, group.cause];
+  apply();
+  cause.focus();
+}
+
+/**
+ * Causes are sentences from the records, so only the one that was chosen is offered.
+ * @param {string} text
+ * @returns {void}
+ */
+function offerCause(text) {
+  cause.length = 1;
+  cause.hidden = !text;
+  if (text) cause.add(new Option(prose(text), text));
 }
 
 /**
@@ -53,8 +80,9 @@ export function takeFiltersFromAddress() {
   search.value = query.get("search") ?? "";
   hadText = Boolean(search.value.trim());
   offerRoute(query.get("route") ?? "");
-  offerColumns();
-  for (const select of [state, route, reason, column]) {
+  offerCause(query.get("cause") ?? "");
+  for (const select of [state, route, reason, cause, separator, column]) {
+    if (select === column) offerColumns();
     const wanted = query.get(select.id);
     select.value = wanted ?? "";
     if (select.selectedIndex >= 0) continue;
@@ -66,7 +94,7 @@ export function takeFiltersFromAddress() {
 
 /** @returns {void} */
 function offerColumns() {
-  const { choices } = readTerms(search.value, "");
+  const { choices } = readTerms(search.value, "", separator.value);
   fill(column, ...choices.map(([value, name]) => html("option", { value }, name)));
   column.value = "";
   column.hidden = choices.length === 0;
@@ -77,18 +105,28 @@ function offerColumns() {
 function apply() {
   clearTimeout(typingTimer);
   const chosen = state.value === "unknown" ? "" : state.value;
-  writeQuery({ state: chosen, route: route.value, reason: reason.value, search: search.value, column: column.value });
+  const others = [route, reason, cause, search, separator, column].map(({ id, value }) => [id, value]);
+  writeQuery({ state: chosen, ...Object.fromEntries(others) });
   knownQuery = location.search;
   filterEvents.dispatchEvent(new Event("change"));
 }
 
 reason.append(...REASONS.map((code) => new Option(inWords(code), code)));
-for (const select of [state, route, reason, column]) select.onchange = apply;
+separator.append(...[...SEPARATORS.keys()].map((name) => new Option(`Split at ${name}`, name)));
+for (const select of [state, route, reason, cause, column]) select.onchange = apply;
+separator.onchange = () => {
+  offerColumns();
+  apply();
+};
+search.addEventListener("paste", ({ clipboardData }) => {
+  // What is left of an earlier search would become a part of the list's first value.
+  if (clipboardData?.getData("text").trim().includes("\n") && !search.value.includes("\n")) search.select();
+});
 search.oninput = () => {
   // "What happened to this order?" is a question about every state.
   const hasText = Boolean(search.value.trim());
   if (hasText !== hadText && state.value === (hasText ? "unknown" : "any")) state.value = hasText ? "any" : "unknown";
-  hadText = hasText;
+  [hadText, separator.value] = [hasText, ""];
   offerColumns();
   filterEvents.dispatchEvent(new Event("editing"));
   clearTimeout(typingTimer);
@@ -105,6 +143,8 @@ form.addEventListener("submit", (event) => {
 });
 find("widen", HTMLButtonElement).onclick = () => {
   state.value = "any";
+  route.value = reason.value = "";
+  offerCause("");
   state.focus();
   apply();
 };

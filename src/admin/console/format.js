@@ -37,7 +37,7 @@ export function prose(text) {
  * @returns {boolean}
  */
 export function isErased(operation) {
-  return operation.history.at(-1)?.event === "erased";
+  return operation.history.findLast(({ event }) => event !== "refused")?.event === "erased";
 }
 
 /**
@@ -57,6 +57,15 @@ export function statusOf({ response, state, history, attempts }) {
   // A probe's status says nothing about the request.
   const own = history.filter(({ attempt, event }) => attempt === attempts && !event.startsWith("reconcile"));
   return own.findLast(({ status }) => status)?.status ?? undefined;
+}
+
+/**
+ * @param {Operation} operation
+ * @returns {string} What made it unknown, as closely as that is recorded.
+ */
+export function causeOf(operation) {
+  const status = statusOf(operation);
+  return operation.cause ?? (status ? `The status was ${status}.` : inWords(operation.reason ?? ""));
 }
 
 export const STATE_TONES = { running: "", unknown: "doubt", completed: "good", failed: "", rejected: "" };

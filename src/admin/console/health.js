@@ -1,6 +1,6 @@
 // The header's verdict. It is green only while nothing is known to be wrong.
 
-/** @import { Overview, Upstream } from "./api.js" */
+/** @import { Overview, Server, Upstream } from "./api.js" */
 import { fill, pill } from "./dom.js";
 import { counted } from "./format.js";
 
@@ -21,9 +21,10 @@ export function showHealth({ store, store_writable, loss, draining, upstreams })
   if (loss?.held) troubles.push(["New operations are held", "bad"]);
   else if (loss && !loss.accepted_at) troubles.push(["The store lost records", "bad"]);
   if (draining) troubles.push(["Draining", "doubt"]);
-  const theirs = upstreams.map(troubleOf).filter((trouble) => trouble !== undefined);
-  troubles.push(...theirs.slice(0, MAX_NAMED));
-  if (theirs.length > MAX_NAMED) troubles.push([counted(theirs.length - MAX_NAMED, "more upstream"), "bad"]);
+  const theirs = worstFirst(upstreams).map(troublesOf).filter((own) => own.length > 0);
+  troubles.push(...theirs.slice(0, MAX_NAMED).flat());
+  const others = theirs.slice(MAX_NAMED);
+  if (others.length) troubles.push([`${counted(others.length, "more upstream")} in trouble`, others[0]?.[0]?.[1] ?? ""]);
   if (troubles.length === 0) troubles.push(["Serving", "good"]);
   fill("health", ...troubles.map(([text, tone]) => pill(text, tone)));
   document.body.classList.remove("stale");
@@ -36,13 +37,32 @@ export function showSilence() {
 }
 
 /**
- * @param {Upstream} upstream
- * @returns {Trouble | undefined}
+ * @param {Upstream[]} upstreams
+ * @returns {Upstream[]}
  */
-export function troubleOf({ name, breaker, servers }) {
-  const down = servers.filter(({ state }) => ["unhealthy", "unreachable", "failing"].includes(state)).length;
-  if (breaker === "open") return [`${name}: breaker open`, "bad"];
-  if (breaker === "half_open") return [`${name}: breaker half open`, "doubt"];
-  if (down) return [`${name}: ${down} of ${counted(servers.length, "server")} down`, down < servers.length ? "doubt" : "bad"];
-  return undefined;
+export function worstFirst(upstreams) {
+  const gravity = (/** @type {Upstream} */ upstream) => ["doubt", "bad"].indexOf(troublesOf(upstream)[0]?.[1] ?? "");
+  return upstreams.toSorted((a, b) => gravity(b) - gravity(a));
+}
+
+/**
+ * @param {Server} server
+ * @returns {boolean}
+ */
+export function isDown({ state }) {
+  return ["unhealthy", "unreachable", "failing"].includes(state);
+}
+
+/**
+ * @param {Upstream} upstream
+ * @returns {Trouble[]} The worst first.
+ */
+function troublesOf({ name, breaker, servers }) {
+  /** @type {Trouble[]} */
+  const troubles = [];
+  // A breaker is half open once its pause is over, which is no sign that the backend has recovered.
+  if (breaker && breaker !== "closed") troubles.push([`${name}: breaker ${breaker.replace("_", " ")}`, "bad"]);
+  const [down, total] = [servers.filter(isDown).length, servers.filter(({ state }) => state !== "draining").length];
+  if (down) troubles.push([`${name}: ${down} of ${counted(total, "server")} down`, down < total ? "doubt" : "bad"]);
+  return troubles;
 }

@@ -1,9 +1,9 @@
-// The list: runs the search that the filters ask for, keeps it current, and acts on it.
+// The list: runs the search that the filters ask for, and keeps it and the selection current.
 
 /** @import { Operation, Overview } from "./api.js" */
+/** @import { Standing } from "./summary.js" */
 import * as api from "./api.js";
 import { fill, find, toast } from "./dom.js";
-import { download } from "./download.js";
 import { currentFilters, filterEvents, offerRoute, takeFiltersFromAddress } from "./filters.js";
 import { counted, number } from "./format.js";
 import { askVerdict } from "./resolve.js";
@@ -20,6 +20,9 @@ const DRAW_PAUSE = 100;
 
 const button = (/** @type {string} */ id) => find(id, HTMLButtonElement);
 const resolveSelected = button("resolve-selected");
+
+/** @type {Set<(search: Search, standing: Standing) => void>} Each draws what goes with the list, whenever that is drawn. */
+export const parts = new Set([showFindings]);
 
 let search = new Search(currentFilters());
 let rowLimit = PAGE;
@@ -77,21 +80,48 @@ async function readRowsAgain() {
  * @returns {Promise<void>}
  */
 async function readListAgain(signal) {
-  const next = new Search(search.filters);
+  const next = search.again();
   const problem = await next.readOn(wanted(), signal).catch(api.problemOf);
   if (signal.aborted) return;
   failure = problem ? `${problem.message}${search.found.size ? " This list is out of date." : ""}` : "";
-  if (problem) return;
+  if (!problem) replaceWith(next);
+}
+
+/**
+ * @param {Search} next
+ * @returns {void}
+ */
+function replaceWith(next) {
   const gone = next.isDone ? [...search.found.values()].filter(({ id }) => !next.found.has(id)) : [];
   reportUnselected(gone.filter(({ id }) => selection.delete(id)).length);
-  next.hasMatched ||= search.hasMatched;
   search = next;
   takeFindings();
 }
 
-/** @returns {number} A list is read to its end, since only then is it known what matched nothing. */
+/**
+ * Rows that are out of view are not kept current, so whatever leaves the page is read again first.
+ * @param {AbortSignal} signal
+ * @param {{isWhole?: boolean, isSelection?: boolean}} what By default, what is shown
+ * @returns {Promise<Operation[]>}
+ */
+export async function readAnew(signal, { isWhole = false, isSelection = isReviewing }) {
+  if (isSelection) {
+    const [before, unknown] = [selection.size, await allUnknown({ route: "", reason: "", cause: "" }, signal)];
+    const ids = new Set(unknown.map(({ id }) => id));
+    unknown.forEach(updateSelected);
+    selection.forEach((_, id) => ids.has(id) || selection.delete(id));
+    reportUnselected(before - selection.size);
+    return [...selection.values()];
+  }
+  const next = search.again();
+  await next.readOn(isWhole ? Infinity : wanted(), signal);
+  replaceWith(next);
+  return next.inOrder().slice(0, isWhole ? Infinity : rowLimit);
+}
+
+/** @returns {number} Only at the end is it known what a list did not match, or how large each group is. */
 function wanted() {
-  return search.filters.terms.isList ? Infinity : rowLimit;
+  return search.filters.terms.isList || document.querySelector("#groups[open]:not([hidden])") ? Infinity : rowLimit;
 }
 
 /** @returns {void} */
@@ -103,29 +133,41 @@ function interrupt() {
 
 /**
  * Does one thing that the operator waits for and can stop, in place of any other.
- * @param {(signal: AbortSignal) => Promise<void>} work
+ * @param {(signal: AbortSignal, search: Search) => Promise<unknown>} work
  * @returns {Promise<void>}
  */
-async function perform(work) {
+export async function perform(work) {
   interrupt();
   const mine = (task = new AbortController());
   failure = "";
   draw();
-  const problem = await work(mine.signal).catch(api.problemOf);
+  const problem = await work(mine.signal, search).then(() => undefined, api.problemOf);
   if (mine.signal.aborted) return;
   [task, failure, refreshedAt] = [undefined, problem?.message ?? "", performance.now()];
   draw();
 }
 
 /**
- * @param {number} count
  * @param {AbortSignal} signal
- * @returns {Promise<void>}
+ * @returns {Promise<Search>}
  */
-async function readOn(count, signal) {
-  await search.readOn(count, signal, drawSoon);
+export async function readOn(signal) {
+  await search.readOn(wanted(), signal, drawSoon);
   signal.throwIfAborted();
   takeFindings();
+  return search;
+}
+
+/**
+ * Makes these the whole selection, and shows it.
+ * @param {Operation[]} operations
+ * @returns {void}
+ */
+export function review(operations) {
+  selection.clear();
+  select(operations, true);
+  isReviewing = true;
+  draw();
 }
 
 /** @returns {void} */
@@ -147,7 +189,7 @@ function reportUnselected(count) {
 
 /** @returns {Operation[]} */
 function listed() {
-  return [...(isReviewing ? selection : search.found).values()];
+  return isReviewing ? [...selection.values()] : search.inOrder();
 }
 
 /** @returns {void} */
@@ -162,17 +204,12 @@ function draw() {
   isReviewing &&= selection.size > 0;
   const [operations, isBusy, focused] = [listed(), Boolean(task) || isEditing, document.activeElement];
   showRows(operations.slice(0, rowLimit), search.readsStore && !isReviewing);
-  showFindings(search, { isBusy, isReviewing, failure, rowLimit });
+  parts.forEach((drawPart) => drawPart(search, { isBusy, isEditing, isReviewing, failure, rowLimit }));
   find("table", HTMLElement).ariaBusy = String(isEditing);
   button("stop-search").hidden = !task;
   const hasMoreRows = operations.length > rowLimit;
   button("more").hidden = isBusy || !(hasMoreRows || (!search.isDone && !isReviewing));
   button("more").textContent = hasMoreRows ? "Show more" : "Go on searching";
-  for (const id of ["copy", "download-csv", "download-json"]) button(id).disabled = isEditing || operations.length === 0;
-  for (const id of ["select-matches", "select-rest"]) {
-    button(id).hidden = !search.filters.terms.isList || !["unknown", "any"].includes(search.filters.state);
-    button(id).disabled = isEditing || search.wanted.size === 0;
-  }
 
   const ids = new Set(operations.slice(0, rowLimit).map(({ id }) => id));
   const unseen = [...selection.keys()].filter((id) => !ids.has(id)).length;
@@ -180,50 +217,7 @@ function draw() {
   fill("selected", `${number(selection.size)} selected${unseen ? `, of which ${number(unseen)} not shown` : ""}`);
   fill(resolveSelected, `Resolve ${number(selection.size)}…`);
   fill("review", isReviewing ? "Back to the list" : "Show the selection");
-  if (focused?.matches("#operations button") && !focused.checkVisibility()) focusList();
-}
-
-/**
- * @param {boolean} takesMatches
- * @param {AbortSignal} signal
- * @returns {Promise<void>}
- */
-async function selectByList(takesMatches, signal) {
-  const unknown = await allUnknown(search.filters, signal);
-  const isMatch = (/** @type {Operation} */ operation) => search.matchesOf(operation).length > 0;
-  // The wrong column would otherwise make every operation one of "the rest".
-  if (!unknown.some(isMatch) && (takesMatches || !search.hasMatched)) {
-    toast("The list names no unknown operation, so the selection is as it was.");
-    return readOn(wanted(), signal);
-  }
-  selection.clear();
-  select(unknown.filter((operation) => isMatch(operation) === takesMatches), true);
-  isReviewing = true;
-  const which = takesMatches ? "that the list names" : "that the list does not name";
-  toast(`Selected ${counted(selection.size, "unknown operation")} ${which}.`);
-  await readOn(wanted(), signal);
-}
-
-/**
- * @param {"csv" | "json"} format
- * @param {AbortSignal} signal
- * @returns {Promise<void>}
- */
-async function downloadAll(format, signal) {
-  if (!isReviewing) await readOn(Infinity, signal);
-  download(listed(), format);
-  toast(`Downloaded ${counted(listed().length, "operation")}.`);
-}
-
-/** @returns {Promise<void>} */
-async function copyAsJson() {
-  const operations = selection.size ? [...selection.values()] : listed().slice(0, rowLimit);
-  try {
-    await navigator.clipboard.writeText(JSON.stringify(operations, null, 2));
-    toast(`Copied ${counted(operations.length, "operation")}.`);
-  } catch {
-    toast("The browser does not allow copying here. Download the list instead.");
-  }
+  if (focused?.matches(":is(#operations, #selection) button") && !focused.checkVisibility()) focusList();
 }
 
 filterEvents.addEventListener("editing", () => {
@@ -233,7 +227,7 @@ filterEvents.addEventListener("editing", () => {
 });
 filterEvents.addEventListener("change", () => {
   [search, rowLimit, isEditing, isReviewing] = [new Search(currentFilters()), PAGE, false, false];
-  void perform((signal) => readOn(wanted(), signal));
+  void perform(readOn);
 });
 api.watchers.add((operation) => {
   reportUnselected(Number(updateSelected(operation)));
@@ -254,13 +248,8 @@ button("stop-search").onclick = () => {
 };
 button("more").onclick = () => {
   if (listed().length > rowLimit) rowLimit += PAGE;
-  void perform((signal) => readOn(wanted(), signal));
+  void perform(readOn);
 };
-button("copy").onclick = copyAsJson;
-button("download-csv").onclick = () => perform((signal) => downloadAll("csv", signal));
-button("download-json").onclick = () => perform((signal) => downloadAll("json", signal));
-button("select-matches").onclick = () => perform((signal) => selectByList(true, signal));
-button("select-rest").onclick = () => perform((signal) => selectByList(false, signal));
 button("review").onclick = () => {
   isReviewing = !isReviewing;
   draw();

@@ -3,8 +3,11 @@
 import * as api from "./api.js";
 import { followAddress, refreshDetail } from "./detail.js";
 import { fill, find } from "./dom.js";
+import "./download.js";
+import "./groups.js";
 import { showHealth, showSilence } from "./health.js";
 import { followOverview, startList } from "./list.js";
+import "./matching.js";
 import { showOverview } from "./overview.js";
 
 const POLL = 2000;
@@ -44,15 +47,15 @@ function askForToken(why) {
 /** @returns {Promise<void>} */
 async function poll() {
   if (!page.hidden && !document.hidden) {
+    // Neither this nor the list is awaited, so that a slow store does not hold up the header.
+    void refreshDetail();
     const overview = await api.overview().catch(api.problemOf);
     if (overview instanceof api.Problem) {
       showSilence();
     } else {
       showHealth(overview);
       showOverview(overview);
-      // Not awaited, so that a slow store does not hold up the header.
       void followOverview(overview);
-      void refreshDetail();
     }
   }
   setTimeout(poll, POLL);

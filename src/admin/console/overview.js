@@ -3,12 +3,13 @@
 /** @import { Overview, Server, Upstream } from "./api.js" */
 import { drawChart } from "./chart.js";
 import { facts, fill, find, html, pill } from "./dom.js";
-import { duration, moment, number } from "./format.js";
-import { troubleOf } from "./health.js";
+import { duration, number } from "./format.js";
+import { isDown, worstFirst } from "./health.js";
+import { isRecent, showLoss } from "./loss.js";
 
 const BREAKERS = {
   closed: { text: "Closed", tone: "good" },
-  half_open: { text: "Half open", tone: "doubt" },
+  half_open: { text: "Half open", tone: "bad" },
   open: { text: "Open", tone: "bad" },
 };
 
@@ -21,7 +22,6 @@ const SERVERS = {
   draining: { text: "Draining", tone: "doubt" },
 };
 
-const banner = find("loss", HTMLElement);
 const range = find("range", HTMLSelectElement);
 
 /**
@@ -38,34 +38,21 @@ export function showOverview(overview) {
   document.body.classList.toggle("viewer", role === "viewer");
   showLoss(overview.loss);
 
-  const oldest = unknown ? `The oldest for ${duration(store.oldest_unknown_seconds)}` : "Nothing is in doubt";
+  let remark = unknown ? `The oldest for ${duration(store.oldest_unknown_seconds)}` : "As of a few seconds ago";
+  if (isRecent(overview.loss)) remark = "Lost records are not counted";
   const requests = Object.values(overview.requests).reduce((sum, count) => sum + count, 0);
   fill(
     "figures",
-    figure("Unknown operations", unknown, oldest, unknown ? "doubt" : ""),
+    figure("Unknown operations", unknown, remark, unknown || isRecent(overview.loss) ? "doubt" : ""),
     figure("Duplicates prevented", overview.duplicates_prevented, "Since this gateway started"),
     figure("Requests", requests, "Since this gateway started"),
     figure("Event backlog", store?.event_backlog, "Stored, and not yet delivered"),
   );
-  const troubledFirst = overview.upstreams.toSorted((a, b) => Number(!troubleOf(a)) - Number(!troubleOf(b)));
+  const troubledFirst = worstFirst(overview.upstreams);
   fill("upstream-list", ...troubledFirst.map(upstream));
   fill("upstream-count", `${troubledFirst.length > 1 ? number(troubledFirst.length) : ""} on this gateway`);
   range.onchange = () => drawChart(overview, Number(range.value));
   drawChart(overview, Number(range.value));
-}
-
-/**
- * @param {Overview["loss"]} loss
- * @returns {void}
- */
-function showLoss(loss) {
-  let text = "";
-  if (loss && !loss.accepted_at) {
-    const effect = loss.held ? "New operations are refused" : "Retries of earlier operations may run again. This stays here";
-    text = `The store lost records, as noticed at ${moment(loss.noticed_at)}. ${effect} until you run “oncegate ops accept-loss”.`;
-  }
-  // A screen reader announces an alert each time that it is filled.
-  if (banner.textContent !== text) banner.textContent = text;
 }
 
 /**
@@ -91,6 +78,7 @@ function figure(name, value, remark, tone = "") {
  */
 function upstream(status) {
   const breaker = status.breaker && BREAKERS[status.breaker];
+  const servers = status.servers.toSorted((a, b) => Number(isDown(b)) - Number(isDown(a)));
   const retries = status.retry_budget_remaining;
   const budget = retries === 0 ? pill("Spent", "doubt") : `${number(retries ?? 0)} left`;
   return html(
@@ -103,7 +91,7 @@ function upstream(status) {
       ["In flight", `${number(status.in_flight)} of ${number(status.max_in_flight)}`],
       ["Past timeout", number(status.late)],
     ]),
-    html("ul", { class: "servers", "aria-label": `Servers of ${status.name}` }, ...status.servers.map(server)),
+    html("ul", { class: "servers", "aria-label": `Servers of ${status.name}` }, ...servers.map(server)),
   );
 }
 

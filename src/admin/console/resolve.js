@@ -7,7 +7,7 @@ import { ask, finish, showStanding } from "./change.js";
 import { fill, find, offer, toast } from "./dom.js";
 import { counted, keyOf, moment, number } from "./format.js";
 import { readNote } from "./note.js";
-import { checkResponse, readResponse } from "./response.js";
+import { blankResponse, checkResponse, readResponse, writeResponse } from "./response.js";
 
 const completed = find("as-completed", HTMLInputElement);
 const notRun = find("as-not-run", HTMLInputElement);
@@ -32,7 +32,10 @@ export async function askVerdict(operations) {
   await ask({
     title: `Resolve ${only ? keyOf(only) : counted(operations.length, "operation")}`,
     noteTitle: "How do you know?",
-    prepare: () => showProgress(batch),
+    prepare() {
+      writeResponse(blankResponse(200));
+      showProgress(batch);
+    },
     adapt: () => offerFields(batch.waiting),
     submit: () => submit(batch),
     stop: () => batch.stop(),
@@ -65,6 +68,7 @@ function offerFields(operations) {
   offer("verdict", true);
   offer("in-transit", notRun.checked && quietTimes.length > 0);
   offer("answer", completed.checked);
+  find("without-response", HTMLElement).hidden = giveResponse.checked;
   offer("response", completed.checked && giveResponse.checked);
   checkResponse(operations.length);
 }

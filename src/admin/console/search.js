@@ -3,7 +3,8 @@
 /** @import { Operation } from "./api.js" */
 /** @import { Filters } from "./filters.js" */
 import * as api from "./api.js";
-import { number } from "./format.js";
+import { causeOf, number } from "./format.js";
+import { NO_TERMS } from "./pasted.js";
 
 /** @typedef {{state: string, terms: string[], cursor: string}} Pass */
 
@@ -24,14 +25,18 @@ export class Search {
     /** @type {Map<string, Operation>} */
     this.found = new Map();
     this.scanned = 0;
-    /** It stays true when the matches are resolved, and so leave a list of unknown operations. */
-    this.hasMatched = false;
+    /** @type {Set<string>} The values that have matched. They stay when their operations are resolved and leave. */
+    this.named = new Set();
+    /** @type {Set<string>} Those that did so while their operations were unknown. */
+    this.namedUnknown = new Set();
+    /** @type {Search | undefined} For a text as a whole value, where too many others hold it to be read first. */
+    this.exact = undefined;
     this.unreadable = 0;
     this.unreadableInPass = 0;
     /** @type {Pass[]} Those still to finish. An index is short, so a list is matched against it here. */
     this.passes = this.readsStore
       ? passesFor(state, terms.values, LONG_QUERY)
-      : passesFor(state, terms.isList ? [] : terms.values, Infinity);
+      : passesFor(state, terms.values.length > 1 ? [] : terms.values, Infinity);
     // Unknown operations matter most, and come at once.
     if (state === "any") this.passes.unshift(...new Search({ ...filters, state: "unknown" }).passes);
     if (terms.isList && terms.values.length === 0) this.passes = [];
@@ -59,6 +64,30 @@ export class Search {
       }
       await this.readPage(pass, Math.min(PAGE, count + 1), signal);
     }
+    const { terms } = this.filters;
+    if (this.isDone || terms.isList || terms.values.length === 0) return;
+    const exact = (this.exact ??= new Search({ ...this.filters, terms: { ...terms, isList: true } }));
+    await exact.readOn(count, signal, () => {
+      exact.found.forEach((operation, id) => this.found.has(id) || this.found.set(id, operation));
+      onPage?.();
+    });
+  }
+
+  /** @returns {Operation[]} What was found: first those whose key is the text, and then those with another such value. */
+  inOrder() {
+    const [all, { isList, values: [text] }] = [[...this.found.values()], this.filters.terms];
+    if (isList || text === undefined) return all;
+    const ranks = new Map(all.map((operation) => {
+      if ([operation.key].flat().includes(text)) return [operation, 0];
+      if (namesOf(operation).includes(text)) return [operation, 1];
+      return [operation, namesOf(operation).some((name) => name.toLowerCase() === text.toLowerCase()) ? 2 : 3];
+    }));
+    return all.sort((a, b) => (ranks.get(a) ?? 0) - (ranks.get(b) ?? 0));
+  }
+
+  /** @returns {Search} One that starts over, and remembers what has matched. */
+  again() {
+    return Object.assign(new Search(this.filters), { named: this.named, namedUnknown: this.namedUnknown });
   }
 
   /**
@@ -79,7 +108,7 @@ export class Search {
    * @returns {Promise<void>}
    */
   async readPage(pass, limit, signal) {
-    const { route, reason, terms } = this.filters;
+    const { route, reason, cause, terms } = this.filters;
     const { state, cursor } = pass;
     const query = new URLSearchParams({ state, route, reason, cursor, exact: `${terms.isList}`, limit: `${limit}` });
     pass.terms.forEach((term) => query.append("search", term));
@@ -93,10 +122,11 @@ export class Search {
       this.unreadableInPass = 0;
       return;
     }
-    for (const operation of page.operations) {
+    const operations = page.operations.filter((operation) => !cause || causeOf(operation) === cause);
+    for (const operation of operations) {
       if (!terms.isList || this.matchesOf(operation).length) this.found.set(operation.id, operation);
     }
-    this.hasMatched ||= this.found.size > 0;
+    this.noteMatches(operations);
     this.scanned += page.scanned ?? 0;
     // Every pass meets the same damaged records.
     this.unreadableInPass += page.unreadable ?? 0;
@@ -108,13 +138,24 @@ export class Search {
   }
 
   /**
-   * As the gateway's `exact` does it.
+   * @param {Operation[]} operations
+   * @returns {void}
+   */
+  noteMatches(operations) {
+    for (const operation of operations) {
+      for (const value of this.matchesOf(operation)) {
+        this.named.add(value);
+        if (operation.state === "unknown") this.namedUnknown.add(value);
+      }
+    }
+  }
+
+  /**
    * @param {Operation} operation
    * @returns {string[]} The list's values that name it.
    */
-  matchesOf({ id, key, path, labels }) {
-    const own = [id, id.toUpperCase(), key, path, Object.values(labels)].flat();
-    return [...new Set(own)].filter((value) => this.wanted.has(value));
+  matchesOf(operation) {
+    return [...new Set(namesOf(operation))].filter((value) => this.wanted.has(value));
   }
 
   /** @returns {{unmatched: string[], ambiguous: number}} The values that name no operation, and how many name several. */
@@ -129,12 +170,20 @@ export class Search {
 }
 
 /**
- * @param {{route: string, reason: string}} filters
+ * @param {Operation} operation
+ * @returns {string[]} The values that name it, as the gateway's `exact` has them.
+ */
+export function namesOf({ id, key, path, labels }) {
+  return [id, id.toUpperCase(), key, path, Object.values(labels)].flat();
+}
+
+/**
+ * @param {{route: string, reason: string, cause: string}} filters
  * @param {AbortSignal} [signal]
  * @returns {Promise<Operation[]>}
  */
-export async function allUnknown({ route, reason }, signal) {
-  const search = new Search({ state: "unknown", route, reason, terms: { values: [], isList: false, choices: [] } });
+export async function allUnknown({ route, reason, cause }, signal) {
+  const search = new Search({ state: "unknown", route, reason, cause, terms: NO_TERMS });
   await search.readOn(Infinity, signal);
   return [...search.found.values()];
 }

@@ -44,7 +44,7 @@ function markOf({ id, attempts }) {
 /** @returns {Promise<void>} */
 export async function restoreSelection() {
   const marks = new Set(sessionStorage.getItem(SAVED)?.split(" ").filter(Boolean));
-  const unknown = marks.size ? await allUnknown({ route: "", reason: "" }) : [];
+  const unknown = marks.size ? await allUnknown({ route: "", reason: "", cause: "" }) : [];
   select(unknown.filter((operation) => marks.has(markOf(operation))), true);
   isRestored = true;
 }
