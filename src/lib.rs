@@ -28,6 +28,8 @@ mod upstream;
 
 mod gateway;
 
+mod delivery;
+
 mod recovery;
 
 mod admin;

@@ -14,9 +14,10 @@ use super::{
     supplied::SuppliedResponse,
 };
 use crate::{
+    delivery,
     gateway::Gateway,
     ledger::LedgerError,
-    operation::{Correction, Id, ResolvedBy, Verdict},
+    operation::{Canceller, Correction, Id, ResolvedBy, Verdict},
     telemetry::log,
 };
 
@@ -27,11 +28,15 @@ pub enum Action {
     Amend,
     Reopen,
     Erase,
+    Redeliver,
+    Cancel,
 }
 
 enum Change {
     Verdict(u32, Verdict),
     Correction(Option<u32>, Correction),
+    Redelivery(u32),
+    Cancellation(u32),
 }
 
 #[derive(Deserialize)]
@@ -61,7 +66,7 @@ struct AmendBody {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object with `attempts` and `note`")]
-struct ReopenBody {
+struct NotedBody {
     attempts: u32,
     note: String,
 }
@@ -87,7 +92,7 @@ pub async fn change(
 }
 
 async fn read(action: Action, body: Incoming) -> Result<(Change, Option<String>), AdminError> {
-    let (attempts, correction, note) = match action {
+    let (change, note) = match action {
         Action::Resolve => {
             let ResolveBody { r#as, attempts, note, response } = read_json(body, "a resolution").await?;
             return Ok((Change::Verdict(attempts, verdict(r#as, response)?), optional_note(note)?));
@@ -96,18 +101,26 @@ async fn read(action: Action, body: Incoming) -> Result<(Change, Option<String>)
             let AmendBody { attempts, updated_at, note, response } = read_json(body, "an amendment").await?;
             let replaces = updated_at.as_deref().map(parse_updated_at).transpose()?;
             let (status, answer) = response.into_answer().map_err(AdminError::Invalid)?;
-            (Some(attempts), Correction::Amend { status, answer, replaces }, note)
+            (Change::Correction(Some(attempts), Correction::Amend { status, answer, replaces }), note)
         }
         Action::Reopen => {
-            let ReopenBody { attempts, note } = read_json(body, "a reopening").await?;
-            (Some(attempts), Correction::Reopen, note)
+            let NotedBody { attempts, note } = read_json(body, "a reopening").await?;
+            (Change::Correction(Some(attempts), Correction::Reopen), note)
         }
         Action::Erase => {
             let EraseBody { attempts, note } = read_json(body, "an erasure").await?;
-            (attempts, Correction::Erase, note)
+            (Change::Correction(attempts, Correction::Erase), note)
+        }
+        Action::Redeliver => {
+            let NotedBody { attempts, note } = read_json(body, "a redelivery").await?;
+            (Change::Redelivery(attempts), note)
+        }
+        Action::Cancel => {
+            let NotedBody { attempts, note } = read_json(body, "a cancellation").await?;
+            (Change::Cancellation(attempts), note)
         }
     };
-    Ok((Change::Correction(attempts, correction), Some(required_note(note)?)))
+    Ok((change, Some(required_note(note)?)))
 }
 
 fn verdict(name: VerdictName, response: Option<SuppliedResponse>) -> Result<Verdict, AdminError> {
@@ -136,6 +149,11 @@ async fn apply(
             ledger.records.resolve(id, attempts, &it, &ResolvedBy::Operator(annotation)).await
         }
         Change::Correction(attempts, it) => ledger.records.correct(id, attempts, &it, &annotation).await,
+        Change::Redelivery(attempts) => delivery::redeliver(&gateway, id, attempts, &annotation).await,
+        Change::Cancellation(attempts) => {
+            let cancelled = ledger.queue.cancel(id, &Canceller::Operator(attempts, &annotation)).await;
+            cancelled.map(|found| found.map(|(record, outcome)| outcome.map(|()| record)))
+        }
     };
     let Operator { name: by, address, .. } = operator;
     let record = match changed {
@@ -150,5 +168,5 @@ async fn apply(
     let done = record.last_action().map_or("changed", |(done, _)| done);
     tracing::info!(target: log::ALWAYS, %id, route, attempt, %state, by, %address, note, "{done} by an operator");
     let replays = ledger.replay_counts.read(id, &record).await.unwrap_or_default();
-    Ok(response::json(&OperationBody::new(id, &record, replays)))
+    Ok(response::json(&OperationBody::new(ledger, id, &record, replays).await))
 }

@@ -3,6 +3,7 @@
 //!
 //! ```text
 //! index (1) | time (8) | id (16) | CRC-32 (4)
+//! 0x80 + a queue's list (1) | time (8) | id (16) | CRC-32 (4)
 //! 0xff | count (2) | that many ids (16 each) | the store's own cursor | CRC-32 (4)
 //! ```
 
@@ -11,23 +12,26 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use crate::{
     ledger::SearchCursor,
     operation::{Id, Timestamp},
-    store::{Index, IndexPosition, ScanCursor},
+    store::{Index, IndexPosition, QueueList, ScanCursor},
 };
 
+const FIRST_LIST: u8 = 0x80;
 const SCAN: u8 = 0xff;
 
 #[derive(Debug, PartialEq)]
 pub enum Cursor {
     Index(Index, IndexPosition),
+    Queue(QueueList, IndexPosition),
     Scan(SearchCursor),
 }
 
 impl Cursor {
     pub fn encode(&self) -> String {
+        let listed =
+            |kind: u8, position: &IndexPosition| [&[kind][..], &position.at.0.to_be_bytes(), &position.id.0].concat();
         let mut bytes = match self {
-            Cursor::Index(index, position) => {
-                [&[*index as u8][..], &position.at.0.to_be_bytes(), &position.id.0].concat()
-            }
+            Cursor::Index(index, position) => listed(*index as u8, position),
+            Cursor::Queue(list, position) => listed(FIRST_LIST + *list as u8, position),
             Cursor::Scan(SearchCursor { matched, rest }) => {
                 let ids = Vec::from_iter(matched.iter().flat_map(|id| id.0));
                 let rest = rest.as_ref().map_or(&[][..], |rest| &rest.0);
@@ -51,7 +55,10 @@ impl Cursor {
         }
         let (at, id) = fields.split_first_chunk()?;
         let position = IndexPosition { at: Timestamp(u64::from_be_bytes(*at)), id: Id(id.try_into().ok()?) };
-        Some(Cursor::Index(*Index::ALL.get(usize::from(*kind))?, position))
+        Some(match kind.checked_sub(FIRST_LIST) {
+            Some(list) => Cursor::Queue(*QueueList::ALL.get(usize::from(list))?, position),
+            None => Cursor::Index(*Index::ALL.get(usize::from(*kind))?, position),
+        })
     }
 }
 
@@ -71,7 +78,7 @@ mod tests {
         ) {
             let scan = SearchCursor { matched: ids.into_iter().map(Id).collect(), rest: Some(ScanCursor(rest.into())) };
             let position = IndexPosition { at: Timestamp(at), id: Id(id) };
-            for cursor in [Cursor::Index(Index::Unknown, position), Cursor::Scan(scan)] {
+            for cursor in [Cursor::Index(Index::Unknown, position), Cursor::Queue(QueueList::Open, position), Cursor::Scan(scan)] {
                 let mut text = cursor.encode();
                 prop_assume!(text[spot..=spot] != other);
                 prop_assert_eq!(Cursor::decode(&text), Some(cursor));

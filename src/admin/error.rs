@@ -65,16 +65,23 @@ impl AdminError {
             AdminError::ChangeRefused(ChangeRefused::NotUnknown(_)) => (StatusCode::CONFLICT, "not_unknown"),
             AdminError::ChangeRefused(ChangeRefused::Stale(_)) => (StatusCode::CONFLICT, "attempts_changed"),
             AdminError::ChangeRefused(ChangeRefused::Updated(_)) => (StatusCode::CONFLICT, "answer_changed"),
-            AdminError::ChangeRefused(ChangeRefused::NotCompleted(_) | ChangeRefused::NotSettled(_)) => {
-                (StatusCode::CONFLICT, "not_completed")
-            }
+            AdminError::ChangeRefused(
+                ChangeRefused::NotCompleted(_) | ChangeRefused::NotSettled(_) | ChangeRefused::Undelivered,
+            ) => (StatusCode::CONFLICT, "not_completed"),
             AdminError::ChangeRefused(ChangeRefused::Erased) => (StatusCode::CONFLICT, "erased"),
+            AdminError::ChangeRefused(ChangeRefused::TooLate(_)) => (StatusCode::CONFLICT, "too_late"),
+            AdminError::ChangeRefused(ChangeRefused::NotUndelivered(_) | ChangeRefused::SentAgain) => {
+                (StatusCode::CONFLICT, "not_undelivered")
+            }
+            AdminError::ChangeRefused(ChangeRefused::Moved) => (StatusCode::CONFLICT, "queue_moved"),
             AdminError::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "request_too_large"),
             AdminError::Damaged(_) => (StatusCode::INTERNAL_SERVER_ERROR, "record_damaged"),
             AdminError::Store(_) | AdminError::ChangeInDoubt(_) | AdminError::NotWritable => {
                 (StatusCode::SERVICE_UNAVAILABLE, "store_unavailable")
             }
-            AdminError::StoreLost => (StatusCode::SERVICE_UNAVAILABLE, "store_lost"),
+            AdminError::StoreLost | AdminError::ChangeRefused(ChangeRefused::Held) => {
+                (StatusCode::SERVICE_UNAVAILABLE, "store_lost")
+            }
             AdminError::NoLoss => (StatusCode::CONFLICT, "no_loss"),
             AdminError::Draining => (StatusCode::SERVICE_UNAVAILABLE, "draining"),
         }

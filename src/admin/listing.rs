@@ -9,10 +9,12 @@ use crate::{
     content::query_values,
     ledger::SearchCursor,
     operation::{Id, Phase, Reason, Record, State},
-    store::{Index, IndexPosition},
+    store::{Index, IndexPosition, QueueList},
 };
 
 const PARAMETERS: [&str; 8] = ["state", "route", "key", "reason", "search", "exact", "limit", "cursor"];
+const STATES: &str =
+    "`state` must be unknown, running, completed, failed, rejected, queued, undelivered, cancelled or any.";
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 1000;
 
@@ -22,15 +24,16 @@ pub struct ListQuery {
     pub filter: ListFilter,
 }
 
-/// Only open operations have an index.
+/// Only open operations have an index, and only stored requests are in a queue's lists.
 pub enum ListSource {
     Index(Index, Option<IndexPosition>),
+    Queue(QueueList, Option<IndexPosition>),
     Scan(Option<SearchCursor>),
 }
 
 pub struct ListFilter {
     phase: Option<Phase>,
-    route: Option<String>,
+    pub route: Option<String>,
     key: Option<String>,
     reason: Option<Reason>,
     search: Option<SearchTerms>,
@@ -54,12 +57,13 @@ impl ListQuery {
         if let Some(name) = names.find(|name| !name.is_empty() && !PARAMETERS.contains(name)) {
             return Err(format!("`{name}` is not a parameter of the list, which takes {}.", PARAMETERS.join(", ")));
         }
-        let phase = match parameter(query, "state")?.as_deref() {
-            None => Some(Phase::Unknown),
-            Some("any") => None,
-            Some(name) => Some(
-                name.parse().map_err(|_| "`state` must be unknown, running, completed, failed, rejected or any.")?,
-            ),
+        let (phase, source) = match parameter(query, "state")?.as_deref().unwrap_or("unknown") {
+            "any" => (None, ListSource::Scan(None)),
+            "unknown" => (Some(Phase::Unknown), ListSource::Index(Index::Unknown, None)),
+            "running" => (Some(Phase::Running), ListSource::Index(Index::Leases, None)),
+            "queued" => (Some(Phase::Queued), ListSource::Queue(QueueList::Open, None)),
+            "undelivered" => (Some(Phase::Failed), ListSource::Queue(QueueList::Undelivered, None)),
+            name => (Some(name.parse().map_err(|_| STATES)?), ListSource::Scan(None)),
         };
         let limit = match parameter(query, "limit")?.map(|limit| limit.parse()) {
             None => DEFAULT_LIMIT,
@@ -73,24 +77,21 @@ impl ListQuery {
             reason: parameter(query, "reason")?.as_deref().map(parse_reason).transpose()?,
             search: SearchTerms::read(query)?,
         };
-        Ok(ListQuery { source: ListSource::read(query, phase)?, limit, filter })
+        Ok(ListQuery { source: source.at(parameter(query, "cursor")?)?, limit, filter })
     }
 }
 
 impl ListSource {
-    fn read(query: Option<&str>, phase: Option<Phase>) -> Result<ListSource, String> {
-        let index = match phase {
-            Some(Phase::Unknown) => Some(Index::Unknown),
-            Some(Phase::Running) => Some(Index::Leases),
-            _ => None,
-        };
-        match (index, parameter(query, "cursor")?.map(|cursor| Cursor::decode(&cursor))) {
-            (Some(index), None) => Ok(ListSource::Index(index, None)),
-            (Some(index), Some(Some(Cursor::Index(of, after)))) if of == index => {
-                Ok(ListSource::Index(index, Some(after)))
+    fn at(self, cursor: Option<String>) -> Result<ListSource, String> {
+        let Some(cursor) = cursor else { return Ok(self) };
+        match (self, Cursor::decode(&cursor)) {
+            (ListSource::Index(own, _), Some(Cursor::Index(of, after))) if of == own => {
+                Ok(ListSource::Index(of, Some(after)))
             }
-            (None, None) => Ok(ListSource::Scan(None)),
-            (None, Some(Some(Cursor::Scan(from)))) => Ok(ListSource::Scan(Some(from))),
+            (ListSource::Queue(own, _), Some(Cursor::Queue(of, after))) if of == own => {
+                Ok(ListSource::Queue(of, Some(after)))
+            }
+            (ListSource::Scan(_), Some(Cursor::Scan(from))) => Ok(ListSource::Scan(Some(from))),
             _ => Err("`cursor` must be the `next` of an earlier page with the same `state`.".into()),
         }
     }

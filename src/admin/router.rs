@@ -6,6 +6,7 @@ use http::{Method, Request, request::Parts};
 use hyper::body::Incoming;
 use metrics_exporter_prometheus::PrometheusHandle;
 use parking_lot::Mutex;
+use serde_json::json;
 use tokio::{sync::watch, time::sleep};
 
 use super::{
@@ -21,7 +22,7 @@ use super::{
     scrape::MetricsExporter,
     traffic::TrafficHistory,
 };
-use crate::{gateway::Gateway, ledger::StoreCounts};
+use crate::{delivery, gateway::Gateway, ledger::StoreCounts};
 
 const ONLY_READS: AdminError = AdminError::MethodNotAllowed("GET, HEAD");
 
@@ -104,13 +105,16 @@ impl Admin {
         let (gateway, ledger) = (&self.gateway, &*self.gateway.ledger);
         let post = if head.method == Method::POST { Ok(()) } else { Err(AdminError::MethodNotAllowed("POST")) };
         match *path {
-            ["operations" | "overview"] | ["operations", _] | ["operations", _, "answer"] if !is_read(head) => {
+            ["operations" | "overview" | "queues"] | ["operations", _] | ["operations", _, "answer"]
+                if !is_read(head) =>
+            {
                 Err(ONLY_READS)
             }
             ["overview"] => {
                 let (counts, writable) = (*self.store_counts.borrow(), self.store_check.was_writable());
                 Ok(overview(gateway, &operator, counts, writable, &mut self.traffic.lock()))
             }
+            ["queues"] => Ok(response::json(&json!({"queues": delivery::statuses(gateway)}))),
             ["operations"] => operations::list(ledger, head.uri.query()).await,
             ["operations", id] => operations::show(ledger, id).await,
             ["operations", id, "answer"] => answer::show(gateway, operator.privileged()?, id, head.uri.query()).await,

@@ -35,7 +35,7 @@ enum Command {
     Check(serve::Check),
     /// Find, show, resolve and correct operations
     Ops(ops::Ops),
-    /// Move records from one store to another
+    /// Move records from one store to another, or count them by their encryption key
     Store(store::StoreArgs),
     /// Show a lost reply with and without the gateway
     Demo,

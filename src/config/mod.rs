@@ -20,6 +20,8 @@ mod upstream;
 mod urls;
 mod values;
 
+pub use routes::QueueSettings;
+
 pub use self::{
     admin::{OperatorSettings, Role},
     check::Config,

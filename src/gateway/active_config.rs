@@ -160,6 +160,12 @@ impl ActiveConfig {
         })
     }
 
+    /// The route whose name a queue has. One that no longer has `queue` still delivers what it accepted.
+    pub fn route_of_queue(&self, name: &str) -> Option<&Arc<RouteState>> {
+        let named = self.routes.iter().filter(|route| route.settings.name == name);
+        named.min_by_key(|route| (route.settings.queue.is_none(), route.settings.mode))
+    }
+
     pub(super) fn fallback_for(&self, method: &Method, host: &str, path: &str) -> Option<&Arc<RouteState>> {
         self.route_for(method, host, path).fallback.as_ref().or(self.unrouted.fallback.as_ref())
     }

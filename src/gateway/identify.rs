@@ -14,9 +14,10 @@ use super::{
 use crate::{
     config::Route,
     content::Content,
-    operation::{Digest, GuardName, Id, Intent, RequestSummary, Tag, Timestamp},
+    operation::{GuardName, Id, Intent, RequestSummary, Tag, Timestamp},
     request::{
         AuthAnswer, Caller, Claims, FirstSent, Key, RequestView, RouteTarget, Selector, bearer_token, has_basic_auth,
+        line_of,
     },
     resilience::boxed,
     rules::Echo,
@@ -34,8 +35,9 @@ pub struct Identity {
     pub guards: Vec<GuardName>,
     pub is_guessable: bool,
     pub first_sent: Option<Timestamp>,
-    /// See [`Caller::account`].
-    pub account: Option<Digest>,
+    pub caller: Caller,
+    /// In its route's queue.
+    pub line: Option<Id>,
 }
 
 /// What is known of a request before its body is read.
@@ -129,7 +131,8 @@ impl HeadFacts {
             guards,
             is_guessable,
             first_sent,
-            account: caller.account,
+            line: route.order().and_then(|order| line_of(&route.name, order, &caller, &view)),
+            caller,
         }))
     }
 }

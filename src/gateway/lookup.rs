@@ -1,6 +1,6 @@
 //! A caller's questions about its own operation. They claim nothing, and never reach the backend.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{
@@ -24,17 +24,24 @@ use super::{
 use crate::{
     config::{ConfigDuration, Lookup, Route},
     content::query_values,
-    operation::{Id, Phase, Record, StatusView, Tag},
+    operation::{Canceller, ChangeRefused, Id, Phase, Record, StatusView, Tag},
     request::{Caller, FirstSent, Key, RequestView, is_from_headers},
     rules::Echo,
     transport::Body,
 };
 
+/// A route with a longer `timeout` allows that instead.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const USAGE: &str = "A lookup is GET /_oncegate/status/PATH?key=KEY or GET /_oncegate/result/PATH?key=KEY.";
+const MOVED: &str = "This gateway's queue has moved to another store, so the operation was not cancelled.";
 
 pub async fn lookup(context: &mut RequestContext, request: &ClientRequest) -> Result<Response<Body>, Problem> {
     context.serve_as(Served::Lookup);
-    let asked = parse_lookup(&request.path).filter(|_| matches!(request.head.method, Method::GET | Method::HEAD));
+    let asked = match (&request.head.method, parse_lookup(&request.path)) {
+        (&Method::GET | &Method::HEAD, asked) => asked,
+        (&Method::DELETE, Some((LookupKind::Status, path))) => Some((LookupKind::Cancel, path)),
+        _ => None,
+    };
     let (kind, path) = asked.ok_or_else(|| Code::NoRoute.because(USAGE))?;
 
     // A lookup names no method, and each method of one path may have a route of its own.
@@ -64,6 +71,7 @@ pub async fn lookup(context: &mut RequestContext, request: &ClientRequest) -> Re
     let mut answer = match kind {
         LookupKind::Status if shows_hash => status(&StatusView::new(id, &record)),
         LookupKind::Status => status(&StatusView::new(id, &record).without_hash()),
+        LookupKind::Cancel => cancel(context, id, record).await?,
         LookupKind::Result => {
             let kept = completed_answer(id, &record, &context.route.settings, Code::NoResult)?;
             replay(context, kept, head, &Echo::default()).await?
@@ -71,6 +79,15 @@ pub async fn lookup(context: &mut RequestContext, request: &ClientRequest) -> Re
     };
     answer.headers_mut().insert(CACHE_CONTROL, NO_STORE);
     Ok(answer)
+}
+
+async fn cancel(context: &RequestContext, id: Id, seen: Arc<Record>) -> Result<Response<Body>, Problem> {
+    let cancelled = context.gateway.ledger.queue.cancel(id, &Canceller::Client(&seen.intent)).await?;
+    match cancelled.filter(|(record, _)| record.is_for(&seen.intent)).ok_or(Code::NoRecord)? {
+        (record, _) if record.phase() == Phase::Cancelled => Ok(status(&StatusView::new(id, &record))),
+        (_, Err(ChangeRefused::Moved)) => Err(Code::StoreUnavailable.because(MOVED)),
+        (record, _) => Err(Problem::from(Code::TooLate).about(id, &record, &context.route.settings)),
+    }
 }
 
 fn routes_asked_about(
@@ -146,10 +163,16 @@ async fn find(
         }
         Some(record)
     };
-    let mut record = ledger.replays.read(id).await?.and_then(visible).ok_or(Code::NoRecord)?;
-    if let Some(wait) = wait.filter(|_| record.phase() == Phase::Running) {
-        let ended =
-            context.wait_while_running(id, record.attempts, now + wait.min(*route.timeout)).await.unwrap_or(record);
+    // Until its acceptance is written, a client must not take a request for accepted.
+    let found = ledger.replays.read(id).await?.filter(|record| !record.is_being_accepted());
+    let mut record = found.and_then(visible).ok_or(Code::NoRecord)?;
+    if let Some(wait) = wait.filter(|_| record.is_pending() && kind != LookupKind::Cancel) {
+        let until = now + wait.min(LONGEST_WAIT.max(*route.timeout));
+        let ended = match context.wait_while_running(id, record.attempts, until).await {
+            Some(ended) => ended,
+            // It may have gone from queued to running meanwhile.
+            None => ledger.replays.read(id).await?.filter(|it| !it.is_being_accepted()).unwrap_or(record),
+        };
         record = visible(ended).ok_or(Code::NoRecord)?;
     }
     let caller = caller.facing(&record.intent.credentials);
@@ -183,14 +206,14 @@ fn limited_as(mut caller: Caller, context: &RequestContext) -> Caller {
     caller
 }
 
-fn check_allowed(kind: LookupKind, route: &Route, caller: &Caller) -> Result<(), Problem> {
+pub(super) fn check_allowed(kind: LookupKind, route: &Route, caller: &Caller) -> Result<(), Problem> {
     match route.lookup {
         Lookup::False => Err(Code::LookupForbidden.into()),
         // A lookup carries no signature, so it proves less than a replay needs.
-        lookup if route.signature.is_some() && (lookup == Lookup::Auto || kind == LookupKind::Result) => {
+        lookup if route.signature.is_some() && (lookup == Lookup::Auto || kind != LookupKind::Status) => {
             Err(Code::LookupForbidden.because("This route verifies signatures, and a lookup has none."))
         }
-        Lookup::Auto if kind == LookupKind::Result && !caller.has_credentials => {
+        Lookup::Auto if kind != LookupKind::Status && !caller.has_credentials => {
             Err(Code::LookupForbidden.because("A result is shown only to a call that has credentials."))
         }
         // Else anyone could ask whether an e-mail address has signed up.
@@ -201,7 +224,7 @@ fn check_allowed(kind: LookupKind, route: &Route, caller: &Caller) -> Result<(),
     }
 }
 
-fn status(view: &StatusView) -> Response<Body> {
+pub(super) fn status(view: &StatusView) -> Response<Body> {
     let json = serde_json::to_vec(view).unwrap_or_default();
     let mut answer = Response::new(Bytes::from(json).into());
     answer.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));

@@ -13,6 +13,8 @@ const NOT_IN_A_URL: &AsciiSet =
 pub enum LookupKind {
     Status,
     Result,
+    /// `DELETE` on the status. It is allowed to whoever may read the result.
+    Cancel,
 }
 
 pub fn is_lookup(path: &str) -> bool {

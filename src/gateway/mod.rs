@@ -2,6 +2,7 @@
 //!
 //! `dispatch.rs` chooses how a request is served, and `protect.rs` has the steps of a protected one, in order.
 
+mod accept;
 mod active_config;
 mod admit;
 mod attempt;
@@ -21,4 +22,7 @@ mod sharing;
 mod signature;
 mod state;
 
-pub use self::{active_config::ActiveConfig, dispatch::handle, inbound::Peer, replay::stored_answer, state::Gateway};
+pub use self::{
+    active_config::ActiveConfig, attempt::Attempt, dispatch::handle, inbound::Peer, replay::stored_answer,
+    state::Gateway,
+};

@@ -6,6 +6,7 @@ use http::Response;
 use tokio::time::Instant;
 
 use super::{
+    accept::accept,
     active_config::RouteState,
     attempt::{Attempt, AttemptProgress, AttemptResult},
     context::RequestContext,
@@ -19,7 +20,7 @@ use super::{
 use crate::{
     config::{OnStoreError, OnUnknown, OnWaitFailed, Route},
     ledger::{ClaimRequest, ClaimResult, Denial},
-    operation::{ClaimTerms, KeyStatus, Outcome, Phase, Reason, Record},
+    operation::{KeyStatus, Outcome, Phase, Purpose, Reason, Record},
     resilience::{Capacity, Refusal, boxed},
     transport::{Body, BufferError},
 };
@@ -47,8 +48,13 @@ pub async fn protect(context: &mut RequestContext, request: &mut ClientRequest) 
     context.identified(&identity);
     let identified_at = Instant::now();
 
+    // A queued route stores it, and leaves the rest to `delivery`.
+    if let Some(queue) = route.settings.queue() {
+        return boxed(|| accept(context, request, &identity, queue)).await.map(|it| Protected::Answered(Ok(it)));
+    }
+
     // Claim it. Only the request that wins the claim goes any further.
-    let requester = context.requester(request, identity.account);
+    let requester = context.requester(request, identity.caller.account);
     let (mut claim, caller) = loop {
         let caller = context.admit_caller(true);
         let capacity = gateway.capacity(&route, upstream, requester);
@@ -120,7 +126,7 @@ pub async fn protect(context: &mut RequestContext, request: &mut ClientRequest) 
 }
 
 fn without_key(route: &Route) -> Result<Protected, Problem> {
-    if !route.require_key {
+    if !route.require_key && route.queue().is_none() {
         return Ok(Protected::PassThrough(Served::NoKey));
     }
     let selectors: Vec<_> = route.key.iter().map(ToString::to_string).collect();
@@ -130,13 +136,7 @@ fn without_key(route: &Route) -> Result<Protected, Problem> {
 fn claim_request(identity: &Identity, route: &RouteState, capacity: Capacity, is_limited: bool) -> ClaimRequest {
     ClaimRequest {
         id: identity.id,
-        terms: ClaimTerms {
-            intent: identity.intent.clone(),
-            policy: route.settings.policy(),
-            first_sent: identity.first_sent,
-            reruns_unknown: route.settings.on_unknown == OnUnknown::Retry,
-            is_exempt: route.settings.is_exempt_from_hold(),
-        },
+        terms: route.settings.claim_terms(Purpose::Send, identity.intent.clone(), identity.first_sent),
         max_response: *route.settings.max_response,
         guards: identity.guards.clone(),
         runs_without_store: route.observes() || route.settings.on_store_error == OnStoreError::Forward,
@@ -188,14 +188,14 @@ async fn answer_duplicate(
     Ok(Protected::Answered(replayed.inspect(|_| context.gateway.ledger.replay_counts.add(*id, record))))
 }
 
-fn denied(denial: Denial, identity: &Identity, route: &Route) -> Problem {
+pub(super) fn denied(denial: Denial, identity: &Identity, route: &Route) -> Problem {
     match denial {
         Denial::NoCapacity(why, record) => refusal(why, identity, &record, route),
         Denial::CallerLimited => Code::CallerLimited.into(),
         Denial::OtherCredentials => Code::CredentialsChanged.into(),
         Denial::StoreLost => Code::StoreLost.into(),
         Denial::KeyTooOld => Code::KeyTooOld.into(),
-        Denial::StoreDown(_) => Code::StoreUnavailable.into(),
+        Denial::StoreDown(_) | Denial::NoRecord => Code::StoreUnavailable.into(),
     }
 }
 

@@ -26,9 +26,12 @@ use crate::{
     transport::Body,
 };
 
-const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
+pub const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
 /// They describe the encoded bytes, so they do not hold once a body is decoded.
 const OF_THE_ENCODING: [&str; 5] = ["content-encoding", "content-md5", "content-digest", "repr-digest", "digest"];
+
+const SUPERSEDED: &str = "This request was sent again under other credentials, and may have taken effect under those. \
+    Do not repeat it with a new key.";
 
 /// A completed operation's answer, not yet checked against its hash.
 pub struct CompletedAnswer<'a> {
@@ -66,6 +69,7 @@ pub fn answer_for_duplicate<'a>(
     match record.key_status(intent) {
         KeyStatus::CredentialsChanged => Err(Code::CredentialsChanged.into()),
         KeyStatus::KeyReused => Err(Code::KeyReused.into()),
+        KeyStatus::Free if !record.is_for(intent) && record.refusal().is_some() => Err(Code::AttemptFailed.into()),
         KeyStatus::Free | KeyStatus::Duplicate => completed_answer(id, record, route, Code::AttemptFailed),
     }
 }
@@ -84,7 +88,17 @@ pub fn completed_answer<'a>(
                 None => Code::AnswerUnavailable,
             }
         }
-        State::Running { .. } => Code::InProgress,
+        State::Failed if let Some((status, answer)) = record.refusal() => match StatusCode::from_u16(status) {
+            Ok(status) => return Ok(CompletedAnswer { id, record, status, answer }),
+            Err(_) => if_not_run,
+        },
+        State::Cancelled if record.is_superseded() => {
+            return Err(Code::Cancelled.because(SUPERSEDED).about(id, record, route));
+        }
+        State::Cancelled => Code::Cancelled,
+        // The record may still be another caller's.
+        State::Accepting { .. } => return Err(Code::InProgress.into()),
+        State::Queued | State::Running { .. } => Code::InProgress,
         State::Unknown { .. } => Code::OutcomeUnknown,
         State::Failed | State::Rejected { .. } | State::Withdrawn => if_not_run,
     };

@@ -38,6 +38,23 @@ pub struct ClaimRequest {
     pub is_limited: bool,
 }
 
+impl ClaimRequest {
+    /// For the queue, which has made sure of its capacity beforehand, and does nothing without the store.
+    pub fn for_queue(id: Id, terms: ClaimTerms, guards: Vec<GuardName>, max_response: usize) -> ClaimRequest {
+        let (made_at, capacity) = (Instant::now(), Capacity::UNLIMITED);
+        ClaimRequest {
+            id,
+            terms,
+            max_response,
+            guards,
+            runs_without_store: false,
+            made_at,
+            capacity,
+            is_limited: false,
+        }
+    }
+}
+
 pub enum ClaimResult {
     /// The store holds this claim, and no other.
     Won(Claim),
@@ -54,6 +71,8 @@ pub enum Denial {
     OtherCredentials,
     StoreLost,
     KeyTooOld,
+    /// There is no stored request to deliver.
+    NoRecord,
     /// Only for a request that `runs_without_store`. The claim protects nothing, but records the outcome if it can.
     StoreDown(Claim),
 }
@@ -120,7 +139,9 @@ impl Ledger {
             let denied = |denial| Some(ClaimResult::Denied(denial));
             pending = None;
             match (self.judge(request, stored), if is_retry { capacity.retry } else { capacity.first_attempt }) {
-                (Availability::Taken, _) => (None, seen.value().cloned().map(ClaimResult::Taken)),
+                (Availability::Taken, _) => {
+                    (None, seen.value().cloned().map(ClaimResult::Taken).or(denied(Denial::NoRecord)))
+                }
                 (Availability::Held, _) => (None, denied(Denial::StoreLost)),
                 (Availability::TooOld, _) => (None, denied(Denial::KeyTooOld)),
                 (Availability::Free, _) if request.is_limited => (None, denied(Denial::CallerLimited)),
@@ -133,7 +154,7 @@ impl Ledger {
                     }
                 },
                 (Availability::Free, Ok(())) => {
-                    let running = Record::claim(stored, intent.clone(), holder, *policy, self.lease, now);
+                    let running = request.terms.claim(stored, holder, self.lease, now);
                     let (record, mut write) = self.records.replacement(seen, holder, running);
                     (write.witness, write.room) = (witness, Some(request.max_response));
                     let claim = pending.insert(Claim::new(self, request, seen.stored.clone(), holder, record.clone()));

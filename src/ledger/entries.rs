@@ -117,15 +117,18 @@ impl Entries {
                 }
             }
         }
-        Err(StoreError::not_written(format!("the entry {} keeps changing", seen.id)).into())
+        Err(StoreError::not_written("an entry keeps changing").into())
     }
 
     fn decode<V: Decode>(&self, id: Id, bytes: &Bytes) -> Result<Versioned<V>, Damaged> {
-        let value = V::decode(&self.codec.get(), id, bytes).inspect_err(|damage| self.report_damage(id, damage))?;
+        // A line's id is a hash of its caller's credentials, against which a reader of the log could test guesses.
+        let report =
+            |damage: &_| self.report_damage((EntryKind::of(bytes) != Some(EntryKind::Line)).then_some(id), damage);
+        let value = V::decode(&self.codec.get(), id, bytes).inspect_err(report)?;
         Ok(Versioned { version: version_in(bytes), value })
     }
 
-    pub fn report_damage(&self, id: Id, damage: &Damaged) {
+    pub fn report_damage(&self, id: impl Into<Option<Id>>, damage: &Damaged) {
         metrics::counter!(metric::DAMAGED).increment(1);
         let message = if damage.may_be_readable_elsewhere() {
             "this gateway cannot read a record, so it is neither served nor run again"
@@ -133,7 +136,7 @@ impl Entries {
             "a record is damaged, so it is neither served nor run again"
         };
         if self.damage_log.lock().entry(discriminant(damage)).or_default().is_due() {
-            tracing::error!(%id, cause = damage.to_string(), "{message}");
+            tracing::error!(id = id.into().map(tracing::field::display), cause = damage.to_string(), "{message}");
         }
     }
 }

@@ -16,7 +16,7 @@ use crate::{
     store::{Entry, Index, IndexTimes, version_of},
 };
 
-const HEADER_LENGTH: usize = 17;
+pub const EVENT_HEADER_LENGTH: usize = 17;
 
 pub struct OutboxEvent {
     pub id: Id,
@@ -71,8 +71,8 @@ impl OutboxEvent {
     pub(super) fn decode(codec: &Codec, id: Id, bytes: &Bytes) -> Result<OutboxEvent, Damaged> {
         let (version, happened_at) = version_of(bytes).zip(OutboxEvent::time_in(bytes)).ok_or(Damaged::Corrupt)?;
         let body = match EntryKind::of(bytes) {
-            Some(EntryKind::Event) => bytes.slice(HEADER_LENGTH..),
-            Some(EntryKind::SealedEvent) => codec.keys.open(id, bytes, HEADER_LENGTH)?,
+            Some(EntryKind::Event) => bytes.slice(EVENT_HEADER_LENGTH..),
+            Some(EntryKind::SealedEvent) => codec.keys.open(id, bytes, EVENT_HEADER_LENGTH)?,
             _ => return Err(Damaged::UnknownFormat(bytes[0])),
         };
         serde_json::from_slice::<serde::de::IgnoredAny>(&body).map_err(|_| Damaged::Corrupt)?;
@@ -81,6 +81,6 @@ impl OutboxEvent {
 
     /// When it happened, which can be read without its key.
     pub(super) fn time_in(bytes: &[u8]) -> Option<Timestamp> {
-        Some(Timestamp(u64::from_be_bytes(*bytes.get(..HEADER_LENGTH)?.last_chunk()?)))
+        Some(Timestamp(u64::from_be_bytes(*bytes.get(..EVENT_HEADER_LENGTH)?.last_chunk()?)))
     }
 }

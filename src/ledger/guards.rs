@@ -27,7 +27,7 @@ use super::{
     settle::report_conflict,
 };
 use crate::{
-    operation::{Codec, Damaged, GuardName, Holders, Id, Intent, Phase, Record, Token},
+    operation::{Canceller, Codec, Damaged, GuardName, Holders, Id, Intent, Phase, Record, RecordPolicy, Token},
     store::{Entry, Write},
 };
 
@@ -114,7 +114,7 @@ impl Guards {
     ) -> Decision<Holders, bool> {
         let Guard { operation, name: GuardName { is_person, .. }, ref intent, .. } = *guard;
         let rivals = self.rivals(found.as_ref(), is_person, operation, intent).await?;
-        if !self.that_may_have_run(rivals, intent).await?.is_empty() {
+        if !rivals.is_empty() && !Box::pin(self.make_way(rivals, intent)).await? {
             return Ok((None, false));
         }
         let people = match found {
@@ -124,8 +124,50 @@ impl Guards {
         };
         let holders = Holders::after(operation, is_person, people);
         let lifetime = if holders.ids().len() > 1 { guard.longest_lifetime } else { lifetime };
-        let write = Write::insert(self.entry(guard, &holders, version, lifetime));
+        let write = Write::insert(self.entry(guard.name, &holders, version, lifetime));
         Ok((Some((holders, write)), true))
+    }
+
+    /// False if any of `rivals` may have run. Otherwise none ever will, since those that were undelivered are cancelled.
+    async fn make_way(&self, rivals: Vec<Id>, intent: &Intent) -> Result<bool, LedgerError> {
+        let mut undelivered = Vec::new();
+        for rival in rivals {
+            match self.records.read(rival).await? {
+                Some(record) if record.holds_guard_against(intent) => return Ok(false),
+                Some(record) if record.is_superseded_by(intent) => undelivered.push(rival),
+                _ => {}
+            }
+        }
+        let supersede = |record: &Record, now| {
+            record.cancelled(&Canceller::Successor, now).ok().filter(|_| record.is_superseded_by(intent)).ok_or(())
+        };
+        for rival in undelivered {
+            if self
+                .records
+                .update(rival, supersede)
+                .await?
+                .is_some_and(|(record, _)| record.holds_guard_against(intent))
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// For an operation that has left the queue in nobody's hands. Until then its guard had no end.
+    pub(super) async fn release(
+        &self,
+        name: GuardName,
+        operation: Id,
+        policy: RecordPolicy,
+    ) -> Result<(), LedgerError> {
+        let entries = &self.records.entries;
+        let found = entries.get::<Holders>(name.id).await?.stored.filter(|it| it.value.ids() == [operation]);
+        let Some(Versioned { version, value: holders }) = found else { return Ok(()) };
+        let record = self.records.read_stored(operation).await?;
+        let lifetime = record.map(|record| record.guard_lifetime(policy, entries.now())).unwrap_or_default();
+        let entry = self.entry(name, &holders, fresh_token(), lifetime);
+        Ok(entries.store.write(Write { expected: Some(version), ..Write::insert(entry) }).await.map(drop)?)
     }
 
     /// Fits the guard's lifetime to its settled record. It was written to outlast any outcome, so a failure here costs
@@ -140,7 +182,7 @@ impl Guards {
                 report_conflict(guard.operation);
             }
         } else if let expected @ Some(_) = guard.version_if_alone() {
-            let released = self.entry(&guard, &guard.alone(), fresh_token(), Duration::ZERO);
+            let released = self.entry(guard.name, &guard.alone(), fresh_token(), Duration::ZERO);
             _ = self.records.entries.store.write(Write { expected, ..Write::insert(released) }).await;
         }
     }
@@ -164,7 +206,7 @@ impl Guards {
     async fn shorten(&self, batch: &mut [(Guard, Duration)]) {
         let entries = &self.records.entries;
         let as_written = |(guard, lifetime): &(Guard, _)| {
-            Some(self.entry(guard, &guard.alone(), guard.version_if_alone()?, *lifetime))
+            Some(self.entry(guard.name, &guard.alone(), guard.version_if_alone()?, *lifetime))
         };
         let wanted = batch.iter().filter_map(as_written).collect();
         let shortened = entries.store.upkeep(|store| store.set_ttls(wanted, entries.now())).await.unwrap_or_default();
@@ -179,11 +221,11 @@ impl Guards {
         join_all(rewrites).await;
     }
 
-    pub(super) fn entry(&self, guard: &Guard, holders: &Holders, version: Token, lifetime: Duration) -> Entry {
+    pub(super) fn entry(&self, name: GuardName, holders: &Holders, version: Token, lifetime: Duration) -> Entry {
         let kind = if matches!(holders, Holders::One(_)) { EntryKind::Guard } else { EntryKind::SharedGuard };
         let mut bytes = kind.header(version);
         bytes.extend(holders.ids().iter().flat_map(|id| id.0));
-        Entry::unlisted(guard.name.id, bytes, lifetime + self.slack)
+        Entry::unlisted(name.id, bytes, lifetime + self.slack)
     }
 
     /// The holders that `operation` may not run beside.

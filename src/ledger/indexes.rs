@@ -6,12 +6,12 @@ use futures_util::future::join_all;
 
 use super::{
     LedgerError,
-    entries::{Entries, fresh_token},
-    records::{Records, SeenRecord, index_times, report_expired},
+    entries::Entries,
+    records::{Records, index_times, report_expired},
 };
 use crate::{
     operation::{Id, Record},
-    store::{Index, IndexPosition, StoreError, Write},
+    store::{Index, IndexPosition, StoreError},
 };
 
 /// A filter that matches little gets a short page and a cursor, rather than a long wait.
@@ -20,6 +20,8 @@ const MAX_SCANNED: usize = 5000;
 #[derive(Default)]
 pub struct RecordPage {
     pub operations: Vec<(Id, Arc<Record>)>,
+    /// Those that are listed, and that this gateway cannot read. Any of them could be wanted.
+    pub unreadable: Vec<Id>,
     pub next: Option<IndexPosition>,
 }
 
@@ -34,35 +36,48 @@ impl Records {
     pub async fn list(
         &self,
         index: Index,
-        mut after: Option<IndexPosition>,
+        after: Option<IndexPosition>,
         limit: usize,
         is_wanted: impl Fn(Id, &Record) -> bool,
     ) -> Result<RecordPage, StoreError> {
-        let (mut operations, mut scanned) = (Vec::new(), 0);
+        let page = |after, wanted| self.entries.store.upkeep(move |store| store.page(index, after, wanted));
+        self.list_from(page, after, limit, |id, it| index_times(it).get(index).is_some() && is_wanted(id, it)).await
+    }
+
+    /// `page` reads a sorted list as `Store::page` does.
+    pub(super) async fn list_from<F: Future<Output = Result<Vec<IndexPosition>, StoreError>>>(
+        &self,
+        page: impl Fn(Option<IndexPosition>, usize) -> F,
+        after: Option<IndexPosition>,
+        limit: usize,
+        is_wanted: impl Fn(Id, &Record) -> bool,
+    ) -> Result<RecordPage, StoreError> {
+        let (mut found, mut scanned) = (RecordPage { next: after, ..RecordPage::default() }, 0);
         while scanned < MAX_SCANNED {
             // One more than fits, to know whether there is a next page; and more once a filter has matched little.
-            let wanted = (limit + 1 - operations.len()).max((scanned - operations.len()).min(500));
-            let places = self.entries.store.upkeep(|store| store.page(index, after, wanted)).await?;
+            let wanted = (limit + 1 - found.operations.len()).max((scanned - found.operations.len()).min(500));
+            let places = page(found.next, wanted).await?;
             if places.is_empty() {
-                return Ok(RecordPage { operations, next: None });
+                return Ok(RecordPage { next: None, ..found });
             }
             scanned += places.len();
             let records = join_all(places.iter().map(|place| self.read_stored(place.id))).await;
             for (place, record) in places.into_iter().zip(records) {
                 match record {
-                    Ok(Some(record)) if index_times(&record).get(index).is_some() && is_wanted(place.id, &record) => {
-                        if operations.len() == limit {
-                            return Ok(RecordPage { operations, next: after });
+                    Ok(Some(record)) if is_wanted(place.id, &record) => {
+                        if found.operations.len() == limit {
+                            return Ok(found);
                         }
-                        operations.push((place.id, record));
+                        found.operations.push((place.id, record));
                     }
+                    Ok(_) => {}
+                    Err(LedgerError::Damaged(_)) => found.unreadable.push(place.id),
                     Err(LedgerError::Store(error)) => return Err(error),
-                    Ok(_) | Err(LedgerError::Damaged(_)) => {}
                 }
-                after = Some(place);
+                found.next = Some(place);
             }
         }
-        Ok(RecordPage { operations, next: after })
+        Ok(found)
     }
 
     /// Looks at an operation that was taken from `index`, which is enough to write a lapse or an expiry. `None` if it
@@ -73,7 +88,7 @@ impl Records {
         match &seen.stored {
             Some(found) if belongs(&&found.value) => self.change(&mut seen, |_, _| (None, ())).await?,
             // The entry outlived its record, and the key has been used again. In SQL, indexes are columns and cannot.
-            Some(found) => _ = self.write_unchanged(id, found).await?,
+            Some(found) => _ = self.write_unchanged(id, found, None).await?,
             None => {
                 self.entries.store.upkeep(|store| store.forget(id)).await?;
                 if index == Index::Due {
@@ -82,15 +97,5 @@ impl Records {
             }
         }
         Ok(seen.value().filter(belongs).cloned())
-    }
-
-    /// Changes when an unknown operation is probed. That is no change of state, so it sends no event.
-    pub async fn reschedule(&self, id: Id, decide: impl Fn(&Record) -> Option<Record>) -> Result<(), LedgerError> {
-        let reschedule = |seen: &SeenRecord, _| {
-            let next =
-                seen.value().and_then(|record| decide(record)).map(|it| self.replacement(seen, fresh_token(), it));
-            (next.map(|(record, write)| (record, Write { events: Vec::new(), ..write })), ())
-        };
-        self.change(&mut self.entries.get(id).await?, reschedule).await
     }
 }

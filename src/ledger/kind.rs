@@ -14,6 +14,10 @@ pub enum EntryKind {
     Guard = 0x82,
     ReplayCount = 0x83,
     SharedGuard = 0x84,
+    Request = 0x85,
+    Line = 0x86,
+    Place = 0x87,
+    QueueDirectory = 0x88,
     SealedEvent = 0x91,
     Loss = 0xA0,
 }

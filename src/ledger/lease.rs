@@ -11,7 +11,7 @@ use super::{
     records::SeenRecord,
 };
 use crate::{
-    operation::{Claimant, GuardName, Id, Outcome, Record, Timestamp, Token},
+    operation::{Claimant, GuardName, Id, Outcome, Record, Sequel, Timestamp, Token},
     resilience::boxed,
     store::Entry,
 };
@@ -107,7 +107,7 @@ impl Claim {
 
     pub(super) fn guard_entry(&self) -> Option<Entry> {
         let first = self.guards.first()?;
-        Some(self.ledger.guards.entry(first, &first.alone(), self.mine.version, first.longest_lifetime))
+        Some(self.ledger.guards.entry(first.name, &first.alone(), self.mine.version, first.longest_lifetime))
     }
 
     /// False if another operation holds one of its caller guards.
@@ -162,6 +162,11 @@ impl Claim {
             self.renew().await;
         }
         self.has_lease() || !self.is_protected()
+    }
+
+    /// What is to follow this delivery, unless it completes.
+    pub fn follow_with(&mut self, sequel: Sequel) {
+        self.attempt.sequel = sequel;
     }
 
     pub fn count_sent(&mut self) {

@@ -13,10 +13,12 @@ mod event;
 mod guards;
 mod health;
 mod indexes;
+mod key_counts;
 mod kind;
 mod lease;
 mod losses;
 mod outbox;
+mod queue;
 mod records;
 mod replay_counts;
 mod replays;
@@ -39,9 +41,12 @@ pub use self::{
     entries::LedgerError,
     event::OutboxEvent,
     health::StoreCounts,
+    indexes::RecordPage,
+    key_counts::KeyCounts,
     kind::EntryKind,
     lease::Claim,
     losses::{BEAT_INTERVAL, Beat},
+    queue::{LocalQueue, Next, Queue, Submission},
     replay_counts::ReplayCount,
     replays::ReplayError,
     search::{SearchCursor, SearchPage},
@@ -60,7 +65,8 @@ pub struct Ledger {
     pub entries: Arc<Entries>,
     pub records: Arc<Records>,
     pub guards: Arc<Guards>,
-    pub losses: Losses,
+    pub losses: Arc<Losses>,
+    pub queue: Queue,
     pub replays: Replays,
     pub replay_counts: ReplayCounts,
     pub outbox: Arc<Outbox>,
@@ -74,10 +80,13 @@ impl Ledger {
     pub fn new(store: Arc<dyn Store>, cache: Option<Arc<dyn Cache>>, settings: &StoreSettings) -> Arc<Ledger> {
         let (entries, unwritten) = (Arc::new(Entries::new(store, settings)), TaskTracker::new());
         let outbox = Arc::new(Outbox::new(&entries));
-        let records = Arc::new(Records::new(&entries, &outbox, cache));
+        let losses = Arc::new(Losses::new(&entries, &outbox, settings.on_loss));
+        let records = Arc::new(Records::new(&entries, &outbox, &losses, cache));
+        let guards = Arc::new(Guards::new(&records, &unwritten, *settings.lease));
         Arc::new(Ledger {
-            guards: Arc::new(Guards::new(&records, &unwritten, *settings.lease)),
-            losses: Losses::new(&entries, &outbox, settings.on_loss),
+            queue: Queue::new(&records, &guards),
+            guards,
+            losses,
             replays: Replays::new(&records),
             replay_counts: ReplayCounts::new(&entries),
             search: Search::new(&records),

@@ -111,7 +111,7 @@ impl Search {
             match codec.decode(id, &bytes) {
                 Err(_) => page.unreadable += 1,
                 Ok((_, record)) if record.is_withdrawn() || !is_wanted(id, &record) => {}
-                Ok((_, record)) if record.aged(now).is_some() => lapsed.push(id),
+                Ok((_, record)) if self.records.aged(&record, now).is_some() => lapsed.push(id),
                 Ok((_, record)) => {
                     *size += bytes.len();
                     page.operations.push((id, Arc::new(record)));

@@ -102,8 +102,8 @@ impl Claim {
         let version = if seen.value().is_some_and(|record| record.is_free()) { fresh_token() } else { version };
         let Seen { stored, read_at, .. } = self.write_outcome(outcome, version, seen).await?;
         let Some(stored) = stored else { return Ok(true) };
-        let is_written = read_at.is_none() || self.ledger.records.write_unchanged(self.id, &stored).await?;
-        if is_written {
+        let is_written = read_at.is_none() || self.ledger.records.write_unchanged(self.id, &stored, None).await?;
+        if is_written && stored.value.ticket.is_none() {
             self.fit_guards(&stored.value).await;
         }
         Ok(is_written)
@@ -114,7 +114,7 @@ impl Claim {
         if record.phase() == Phase::Completed && self.has_lease() && !self.lacks_guard() {
             let lifetime = self.guard_lifetime(record);
             take(&mut self.guards).into_iter().for_each(|guard| self.ledger.guards.shorten_soon(guard, lifetime));
-        } else if !self.guards.is_empty() {
+        } else if !self.guards.is_empty() && record.ticket.is_none() {
             let record = record.clone();
             self.ledger.unwritten.clone().spawn(boxed(|| async move { self.fit_guards(&record).await }));
         }

@@ -68,6 +68,10 @@ impl TimedStore {
         self.store.can_fail_over()
     }
 
+    pub fn survives_restart(&self) -> bool {
+        self.store.survives_restart()
+    }
+
     pub fn takes_companions(&self) -> bool {
         self.store.takes_companions()
     }
@@ -75,7 +79,7 @@ impl TimedStore {
     pub async fn write(&self, write: Write) -> Result<Timed<Swap>, StoreError> {
         // A store that refuses claims still takes other writes.
         let is_claim = write.room.is_some();
-        let swap = if write.entry.is_large() {
+        let swap = if write.is_large() {
             self.write_large(write, &self.large_writes).await?
         } else {
             match self.timed(&self.writes, self.store.write(write.clone())).await {

@@ -39,7 +39,7 @@ impl Waiters {
 }
 
 impl Records {
-    /// The record once it is no longer `running`. `None` at `deadline`, or if it is withdrawn.
+    /// The record once it is neither queued nor running. `None` at `deadline`, or if it is withdrawn.
     /// `attempts` is its count as it was seen running.
     pub async fn wait_while_running(self: &Arc<Self>, id: Id, attempts: u32, deadline: Instant) -> Option<Arc<Record>> {
         let ended = async {
@@ -56,7 +56,7 @@ impl Records {
                     return Some(completed);
                 }
                 match self.read_stored(id).await {
-                    Ok(current) if current.as_ref().is_none_or(|it| it.phase() != Phase::Running) => return current,
+                    Ok(current) if current.as_ref().is_none_or(|it| !it.is_pending()) => return current,
                     _ => {}
                 }
             }

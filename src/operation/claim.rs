@@ -17,13 +17,14 @@ pub enum KeyStatus {
     Free,
     CredentialsChanged,
     KeyReused,
-    /// The same request, which is running, unknown or completed.
+    /// The same request, which has run, may have, or is in the queue's hands.
     Duplicate,
 }
 
 /// What a request asks of its key.
 #[derive(Clone)]
 pub struct ClaimTerms {
+    pub purpose: Purpose,
     pub intent: Arc<Intent>,
     pub policy: RecordPolicy,
     /// When the operation was first sent, if its route has `first_sent`.
@@ -32,6 +33,18 @@ pub struct ClaimTerms {
     pub reruns_unknown: bool,
     /// Its route has `first_sent` or `on_store_error: forward`, so only `on_loss: hold` holds it.
     pub is_exempt: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purpose {
+    /// To send a client's request now.
+    Send,
+    /// To queue a client's request.
+    Accept,
+    /// To queue an undelivered request again, if it still has the count of attempts that an operator saw.
+    Redeliver { attempts: u32 },
+    /// To send the stored request that has this ticket.
+    Deliver(Token),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,11 +63,11 @@ impl ClaimTerms {
     /// if the store can vouch for that. Both cut-offs lean towards refusing.
     pub fn judge(&self, stored: Option<&Record>, loss: Option<&Loss>, now: Timestamp) -> Availability {
         let stored = stored.filter(|record| !record.is_withdrawn());
-        let may_run = stored.is_none_or(|record| match record.key_status(&self.intent) {
-            KeyStatus::Free => true,
-            KeyStatus::Duplicate => self.reruns_unknown && record.phase() == Phase::Unknown,
-            KeyStatus::CredentialsChanged | KeyStatus::KeyReused => false,
-        });
+        let may_run = match stored {
+            Some(record) => self.may_replace(record, now),
+            None => matches!(self.purpose, Purpose::Send | Purpose::Accept),
+        };
+        let is_doubted = stored.zip(loss).is_some_and(|(record, loss)| record.doubted_by(loss, now).is_some());
         let may_be_gone = |first_sent: Timestamp| {
             let may_be_lost = loss.is_some_and(|loss| {
                 first_sent <= loss.noticed_at + CLOCK_ALLOWANCE
@@ -63,11 +76,47 @@ impl ClaimTerms {
             may_be_lost || stored.is_none() && first_sent + self.policy.retention < now + CLOCK_ALLOWANCE
         };
         match () {
+            _ if is_doubted => Availability::Held,
             _ if !may_run => Availability::Taken,
             _ if loss.is_some_and(|loss| loss.hold_in_force().covers(self.is_exempt)) => Availability::Held,
             _ if self.first_sent.is_some_and(may_be_gone) => Availability::TooOld,
             _ => Availability::Free,
         }
+    }
+
+    /// Whether a loss stops it whatever `on_loss` is. A restored store shows as queued what it has delivered.
+    pub fn heeds_any_loss(&self) -> bool {
+        self.first_sent.is_some() || matches!(self.purpose, Purpose::Deliver(_))
+    }
+
+    fn may_replace(&self, record: &Record, now: Timestamp) -> bool {
+        let may_rerun = self.reruns_unknown && record.phase() == Phase::Unknown;
+        match (self.purpose, record.key_status(&self.intent)) {
+            (Purpose::Send | Purpose::Accept, KeyStatus::Free) => true,
+            (Purpose::Send, KeyStatus::Duplicate) => may_rerun && record.ticket.is_none(),
+            (Purpose::Send | Purpose::Accept, _) => false,
+            (Purpose::Redeliver { attempts }, _) => {
+                record.is_undelivered() && record.attempts == attempts && record.intent == self.intent
+            }
+            (Purpose::Deliver(number), _) => {
+                record.ticket.as_ref().is_some_and(|ticket| ticket.number == number)
+                    && record.due_at().is_some_and(|due_at| due_at <= now)
+                    && (record.state == State::Queued || may_rerun)
+            }
+        }
+    }
+
+    /// The record that claims a key which is free.
+    pub fn claim(&self, stored: Option<&Record>, holder: Token, lease: Duration, now: Timestamp) -> Record {
+        let before = match self.purpose {
+            Purpose::Accept | Purpose::Redeliver { .. } => {
+                return Record::accepting(stored, &self.intent, holder, now + lease, now);
+            }
+            Purpose::Deliver(_) => stored.map(|record| record.for_delivery(self, now)),
+            // The client's own request takes the place of one that was undelivered.
+            Purpose::Send => stored.map(|record| Record { ticket: None, ..record.clone() }),
+        };
+        Record::claim(before.as_ref(), self.intent.clone(), holder, self.policy, lease, now)
     }
 }
 
@@ -75,6 +124,8 @@ impl Record {
     pub fn key_status(&self, intent: &Intent) -> KeyStatus {
         match () {
             _ if self.is_free() => KeyStatus::Free,
+            // Whose request it is to be is not known yet.
+            _ if self.is_being_accepted() => KeyStatus::Duplicate,
             _ if !self.is_visible_to(&intent.credentials) => KeyStatus::CredentialsChanged,
             _ if self.intent.fingerprint != intent.fingerprint => KeyStatus::KeyReused,
             _ => KeyStatus::Duplicate,
@@ -88,6 +139,11 @@ impl Record {
 
     pub fn is_visible_to(&self, credentials: &Credentials) -> bool {
         self.intent.credentials.admit(credentials)
+    }
+
+    /// Whether it stands for this very request, from this very caller.
+    pub fn is_for(&self, intent: &Intent) -> bool {
+        self.is_visible_to(&intent.credentials) && self.intent.fingerprint == intent.fingerprint
     }
 
     /// Whether running `intent` over this record counts against the retry budget.
@@ -139,9 +195,10 @@ impl Record {
         }
     }
 
-    /// What the passing of time has made of this operation, if anything.
-    pub fn aged(&self, now: Timestamp) -> Option<Record> {
-        self.lapsed(now).or_else(|| self.expired(now))
+    /// What the passing of time and the last loss have made of this operation, if anything.
+    pub fn aged(&self, loss: Option<&Loss>, now: Timestamp) -> Option<Record> {
+        let step = |it: &Record| it.lapsed(now).or_else(|| it.expired(now)).or_else(|| it.aged_in_queue(loss, now));
+        std::iter::successors(step(self), step).last()
     }
 
     /// The unknown operation that this one has become, if its lease has run out.
@@ -171,7 +228,7 @@ impl Record {
         self.enter(State::Rejected { reason }, policy, now);
     }
 
-    fn blank(intent: Arc<Intent>, now: Timestamp) -> Record {
+    pub(super) fn blank(intent: Arc<Intent>, now: Timestamp) -> Record {
         Record {
             intent,
             state: State::Failed,
@@ -182,6 +239,7 @@ impl Record {
             expires_at: now,
             history: Vec::new(),
             cutoff: None,
+            ticket: None,
         }
     }
 }

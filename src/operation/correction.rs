@@ -24,7 +24,9 @@ impl Record {
         now: Timestamp,
     ) -> Result<Record, ChangeRefused> {
         match (&self.state, correction) {
-            (State::Completed { .. }, _) | (State::Failed | State::Rejected { .. }, Correction::Erase) => {}
+            (_, Correction::Erase) if self.is_undelivered() => return Err(ChangeRefused::Undelivered),
+            (State::Completed { .. }, _) => {}
+            (State::Failed | State::Rejected { .. } | State::Cancelled, Correction::Erase) => {}
             (_, Correction::Erase) => return Err(ChangeRefused::NotSettled(self.phase())),
             _ => return Err(ChangeRefused::NotCompleted(self.phase())),
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Id, Intent, Phase, Record, RecordPolicy, State, Tag, Timestamp};
+use super::{FOREVER, Id, Intent, Phase, Record, RecordPolicy, State, Tag, Timestamp};
 
 /// A guard that is full forgets its oldest holder, whose record is likely to expire before the others'.
 const MAX_HOLDERS: usize = 8;
@@ -63,15 +63,22 @@ impl Holders {
 impl Record {
     /// Whether this record, which a guard points at, keeps the same request from running under another id.
     pub fn holds_guard_against(&self, rival: &Intent) -> bool {
-        !self.is_free() && self.intent.fingerprint == rival.fingerprint
+        let has_made_way = self.is_free() || self.is_superseded();
+        self.is_being_accepted() || !has_made_way && self.intent.fingerprint == rival.fingerprint
+    }
+
+    /// Whether it must be cancelled before `rival` takes its guard, since an operator could still redeliver it.
+    pub fn is_superseded_by(&self, rival: &Intent) -> bool {
+        self.is_undelivered() && self.intent.fingerprint == rival.fingerprint
     }
 
     /// How long its guard must still live. An open operation may be resolved at its last moment, and kept anew.
     pub fn guard_lifetime(&self, policy: RecordPolicy, now: Timestamp) -> Duration {
         let renewal = match self.phase() {
+            _ if self.ticket.is_some() || self.is_being_accepted() => return FOREVER,
             Phase::Running => policy.max_duration + policy.retention,
             Phase::Unknown => policy.retention,
-            Phase::Completed => Duration::ZERO,
+            Phase::Completed | Phase::Cancelled | Phase::Queued => Duration::ZERO,
             Phase::Failed | Phase::Rejected => return Duration::ZERO,
         };
         self.expires_at.since(now) + renewal

@@ -74,6 +74,19 @@ pub enum Event {
     Amended = 15,
     Reopened = 16,
     Erased = 17,
+    /// The request was stored. This and those that follow occur only in the queue.
+    Queued = 18,
+    /// `give_up_after` passed.
+    GaveUp = 19,
+    /// The stored request could not be read. The entry's note says why.
+    Unreadable = 20,
+    /// The store lost records, which may have included a delivery.
+    StoreLost = 21,
+    Cancelled = 22,
+    CancelledByOperator = 23,
+    /// The same request was sent again under other credentials.
+    Superseded = 24,
+    Redelivered = 25,
 }
 
 impl Event {
@@ -97,6 +110,8 @@ impl Event {
             Event::Amended => Some("amended"),
             Event::Reopened => Some("reopened"),
             Event::Erased => Some("erased"),
+            Event::CancelledByOperator => Some("cancelled"),
+            Event::Redelivered => Some("redelivered"),
             _ => None,
         }
     }

@@ -37,7 +37,28 @@ pub struct Token(pub u64);
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Id(pub [u8; 16]);
 
+/// Names a route's queue, by a hash of the route's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct QueueId(pub [u8; 8]);
+
+impl QueueId {
+    pub fn of(route: &str) -> QueueId {
+        let hash = sha256(route.as_bytes());
+        QueueId(std::array::from_fn(|byte| hash[byte]))
+    }
+}
+
 impl Id {
+    /// Names the entry that holds a queued operation's request.
+    pub fn of_request(self) -> Id {
+        Id((u128::from_be_bytes(self.0) ^ 1).to_be_bytes())
+    }
+
+    /// Names the place with this number in a line, in the line's own shard.
+    pub fn of_place(self, number: u64) -> Id {
+        self.of_event(Token(number))
+    }
+
     /// Names the event written with `version`. The shared first half keeps it in the operation's shard.
     pub fn of_event(self, version: Token) -> Id {
         let mut bytes = self.0;

@@ -12,8 +12,10 @@ mod finding;
 mod guard;
 mod history;
 mod ids;
+mod line;
 mod lineage;
 mod loss;
+mod queue;
 mod record;
 mod settle;
 #[cfg(test)]
@@ -24,7 +26,7 @@ mod view;
 
 pub use answer::Answer;
 pub use claim::KeyStatus;
-pub use codec::{Codec, Damaged, Keyring, MasterKey, Salt};
+pub use codec::{Codec, Damaged, KeyId, Keyring, MasterKey, Salt};
 pub use correction::Correction;
 pub use history::{ADMIN, Annotation, Event, MAX_NOTE};
 pub use ids::{Credentials, Digest, Id, Token, sha256};
@@ -37,8 +39,12 @@ pub use verdict::{ChangeRefused, ResolvedBy, Verdict};
 pub use view::{OperatorView, StatusView};
 
 pub use self::{
-    claim::{Availability, ClaimTerms},
+    claim::{Availability, ClaimTerms, Purpose},
+    codec::StoredRequest,
     finding::{Finding, Question},
     guard::{GuardName, Holders},
+    ids::QueueId,
+    line::{Line, Place, Turn},
     loss::Hold,
+    queue::{Canceller, FOREVER, QueueTerms, RefusalResponse, Sequel, Ticket},
 };

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use serde::Serialize;
 
 use super::{
-    Annotation, Answer, Credentials, Digest, Event, Timestamp, Token,
+    Annotation, Answer, Credentials, Digest, Event, Ticket, Timestamp, Token,
     history::{self, HistoryEntry},
 };
 
@@ -24,6 +24,8 @@ pub struct Record {
     pub history: Vec<HistoryEntry>,
     /// From an operator's first correction on.
     pub cutoff: Option<Cutoff>,
+    /// While its request is in the queue.
+    pub ticket: Option<Box<Ticket>>,
 }
 
 /// The attempts whose successes an operator has overruled, so that one which is written again changes nothing.
@@ -82,6 +84,13 @@ pub enum State {
     /// It counts as no record. A claim was given up where the request may have run as another operation, so that even
     /// `rejected` would say too much; or an unknown operation has expired.
     Withdrawn,
+    /// A gateway has locked the key in order to queue its request. It sends nothing, so a lapse leaves no doubt.
+    Accepting {
+        holder: Token,
+        until: Timestamp,
+    },
+    Queued,
+    Cancelled,
 }
 
 /// A state's public name.
@@ -89,11 +98,13 @@ pub enum State {
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Phase {
+    Queued,
     Running,
     Unknown,
     Completed,
     Failed,
     Rejected,
+    Cancelled,
 }
 
 /// The claim behind an operation that is not settled.
@@ -133,6 +144,7 @@ pub enum Reason {
     LeaseLapsed = 9,
     GatewayStopped = 10,
     LateAnswerConflict = 11,
+    StoreLost = 12,
 }
 
 /// How a request came. It is stored among the `probe_values`, as a name with no value.
@@ -160,12 +172,24 @@ impl RequestSummary {
 impl Record {
     pub fn phase(&self) -> Phase {
         match self.state {
-            State::Running { .. } => Phase::Running,
+            State::Queued => Phase::Queued,
+            State::Cancelled => Phase::Cancelled,
+            State::Running { .. } | State::Accepting { .. } => Phase::Running,
             State::Unknown { .. } => Phase::Unknown,
             State::Completed { .. } => Phase::Completed,
             State::Failed => Phase::Failed,
             State::Rejected { .. } | State::Withdrawn => Phase::Rejected,
         }
+    }
+
+    /// Whether it will change with nobody's help, so that it is worth waiting for.
+    pub fn is_pending(&self) -> bool {
+        matches!(self.phase(), Phase::Queued | Phase::Running)
+    }
+
+    /// Whether something has happened to the operation, and not only to its schedule or its lock.
+    pub fn is_news_after(&self, old: &Record) -> bool {
+        self.history != old.history
     }
 
     pub fn answer(&self) -> Option<&Answer> {
@@ -177,7 +201,9 @@ impl Record {
         match (self.phase(), self.last_event()) {
             // A claim that was refused while there was doubt has gone from running to unknown.
             (Phase::Unknown, Some(Event::Refused)) => true,
-            (Phase::Completed | Phase::Failed | Phase::Unknown, Some(event)) => event.changes_state(),
+            (Phase::Completed | Phase::Failed | Phase::Unknown | Phase::Cancelled, Some(event)) => {
+                event.changes_state()
+            }
             _ => false,
         }
     }
@@ -201,7 +227,8 @@ impl Record {
     /// What judged the response that left the operation unknown, if a response did.
     pub fn cause_of_doubt(&self) -> Option<&str> {
         let is_doubt = |event| {
-            matches!(event, Event::UncertainAnswer | Event::NoAnswer | Event::StoppedWaiting | Event::LeaseLapsed)
+            use Event::{LeaseLapsed, NoAnswer, StoppedWaiting, StoreLost, UncertainAnswer};
+            matches!(event, UncertainAnswer | NoAnswer | StoppedWaiting | LeaseLapsed | StoreLost)
         };
         self.history.iter().rfind(|entry| is_doubt(entry.event) && self.phase() == Phase::Unknown)?.note.as_deref()
     }
@@ -219,6 +246,10 @@ impl Record {
             _ => self.updated_at + policy.retention,
         };
         self.state = state;
+        self.ticket.take_if(|_| matches!(self.state, State::Completed { .. } | State::Cancelled));
+        if let Some(retention) = self.retention_in_queue() {
+            self.expires_at = self.updated_at + retention;
+        }
     }
 
     pub(super) fn enter_unknown(&mut self, claim: OpenClaim, reason: Reason, now: Timestamp) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Answer, Event, Intent, OpenClaim, Reason, Record, RecordPolicy, State, Timestamp, Token};
+use super::{Answer, Event, Intent, OpenClaim, Reason, Record, RecordPolicy, Sequel, State, Timestamp, Token};
 
 /// What became of an attempt, as far as the gateway can prove.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +34,8 @@ pub struct Claimant {
     pub is_recorded: bool,
     /// Whether the request may have run without this record's knowing: under other credentials, or before a loss.
     pub may_have_rival: bool,
+    /// Only a delivery has one that matters.
+    pub sequel: Sequel,
 }
 
 impl Claimant {
@@ -45,7 +47,17 @@ impl Claimant {
         claimed_at: Timestamp,
     ) -> Claimant {
         let sent = replaced.as_ref().map_or(0, |before| before.attempts);
-        Claimant { holder, intent, policy, claimed_at, sent, replaced, is_recorded: true, may_have_rival: false }
+        Claimant {
+            holder,
+            intent,
+            policy,
+            claimed_at,
+            sent,
+            replaced,
+            is_recorded: true,
+            may_have_rival: false,
+            sequel: Sequel::default(),
+        }
     }
 
     pub fn has_sent(&self) -> bool {
@@ -79,12 +91,15 @@ impl Record {
         // The claim never landed, or a failover lost it. So whoever freed the key knew nothing of this attempt.
         let is_uncounted = !attempt.is_recorded || self.attempts < attempt.sent;
         let settlement = match (&self.state, outcome) {
+            (&State::Accepting { holder, .. }, _) if holder == attempt.holder => {
+                return Settlement::Settled(self.not_accepted());
+            }
             (_, Outcome::Completed { .. }) if is_overruled => Settlement::Unchanged,
             (_, Outcome::Refused(_))
                 if let Some(before) = &attempt.replaced
                     && self.is_untouched_claim_of(attempt.holder) =>
             {
-                Settlement::Settled(before.restored(now))
+                Settlement::Settled(Record { ticket: self.ticket.clone(), ..before.restored(now) })
             }
             (&State::Running { claim, .. }, _) if claim.holder == attempt.holder => {
                 Settlement::Settled(self.concluded(claim, attempt.sent, outcome, now))
@@ -97,14 +112,17 @@ impl Record {
                 }
                 _ => Settlement::Unchanged,
             },
-            (_, Outcome::Completed { .. }) if self.is_free() => {
+            (_, Outcome::Completed { .. }) if self.yields_to(attempt) => {
                 Settlement::Settled(self.overruled(attempt, outcome, now))
             }
-            (_, Outcome::Uncertain { .. }) if self.is_free() && is_uncounted => {
+            (_, Outcome::Uncertain { .. }) if self.yields_to(attempt) && is_uncounted => {
                 Settlement::Settled(self.overruled(attempt, outcome, now))
             }
             (State::Running { .. } | State::Unknown { .. }, &Outcome::Completed { status, .. }) => {
                 Settlement::Conflict(self.doubted(status, now))
+            }
+            (State::Queued | State::Failed | State::Accepting { .. }, Outcome::Completed { .. }) => {
+                Settlement::Conflict(None)
             }
             (State::Completed { .. }, Outcome::Completed { .. })
                 if self.attempts > attempt.sent && self.last_event() == Some(Event::Completed) =>
@@ -114,6 +132,9 @@ impl Record {
             _ => Settlement::Unchanged,
         };
         match settlement {
+            Settlement::Settled(record) if record.ticket.is_some() => {
+                Settlement::Settled(record.followed_by(&attempt.sequel, now))
+            }
             Settlement::Settled(record) if attempt.may_have_rival => Settlement::Settled(record.withdrawn()),
             settlement => settlement,
         }
@@ -150,6 +171,19 @@ impl Record {
     fn is_untouched_claim_of(&self, holder: Token) -> bool {
         matches!(self.state, State::Running { claim, .. } if claim.holder == holder)
             && self.last_event() == Some(Event::Claimed)
+    }
+
+    /// Whether no later attempt is known of. Another request that has been accepted under this key is never dropped.
+    fn yields_to(&self, attempt: &Claimant) -> bool {
+        let has_no_attempt = self.is_free()
+            || matches!(self.state, State::Accepting { .. } | State::Queued | State::Cancelled)
+            || self.last_step() == Some(Event::StoreLost);
+        has_no_attempt && (self.ticket.is_none() || self.intent.fingerprint == attempt.intent.fingerprint)
+    }
+
+    /// A probe that settled nothing is no step.
+    fn last_step(&self) -> Option<Event> {
+        self.history.iter().map(|entry| entry.event).rfind(|event| *event != Event::ReconcileInconclusive)
     }
 
     /// Replaces a record that says "nothing happened" with what `attempt` saw happen.

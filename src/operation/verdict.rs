@@ -33,6 +33,18 @@ pub enum ChangeRefused {
     Updated(Timestamp),
     #[error("the operation has been erased, and stays as it is until it expires")]
     Erased,
+    #[error("only a queued or undelivered request can be cancelled, and this operation is {0}")]
+    TooLate(Phase),
+    #[error("only an undelivered request can be redelivered, and this operation is {0}")]
+    NotUndelivered(Phase),
+    #[error("its undelivered request is still stored, so cancel it before you erase it")]
+    Undelivered,
+    #[error("the same request has been sent again under other credentials, and may have run")]
+    SentAgain,
+    #[error("the store has lost records, and nothing is queued until that loss is accepted")]
+    Held,
+    #[error("`store copy` has moved the queue to another store, whose gateways now deliver it")]
+    Moved,
 }
 
 impl Record {
@@ -60,6 +72,7 @@ impl Record {
             ResolvedBy::Reconciliation { status } => record.log(now, by_probe, Some(*status), None),
         }
         record.enter(state, claim.policy, now);
+        record.requeue(now, now);
         Ok(record)
     }
 

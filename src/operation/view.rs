@@ -12,7 +12,8 @@ pub struct StatusView<'a> {
     attempts: u32,
     created_at: Timestamp,
     updated_at: Timestamp,
-    expires_at: Timestamp,
+    /// `None` while it is in the queue.
+    expires_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<Reason>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -32,7 +33,21 @@ pub struct OperatorView<'a> {
     /// What judged that the backend's response proves nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     cause: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    queue: Option<TicketView>,
     history: Vec<HistoryView<'a>>,
+}
+
+/// What is known of a stored request, without the request.
+#[derive(Serialize)]
+struct TicketView {
+    accepted_at: Timestamp,
+    due_at: Option<Timestamp>,
+    give_up_at: Option<Timestamp>,
+    /// The line's id is never shown: it is a hash of the caller's credentials, against which guesses could be tested.
+    ordered: bool,
+    size: usize,
+    undelivered: bool,
 }
 
 #[derive(Serialize)]
@@ -77,7 +92,7 @@ impl<'a> StatusView<'a> {
             attempts: record.attempts,
             created_at: record.created_at,
             updated_at: record.updated_at,
-            expires_at: record.expires_at,
+            expires_at: record.open_ticket().is_none().then_some(record.expires_at),
             reason: match record.state {
                 State::Unknown { reason, .. } | State::Rejected { reason } => Some(reason),
                 _ => None,
@@ -113,6 +128,14 @@ impl<'a> OperatorView<'a> {
             path: &summary.path,
             labels: &summary.labels,
             cause: record.cause_of_doubt(),
+            queue: record.ticket.as_ref().map(|ticket| TicketView {
+                accepted_at: ticket.accepted_at,
+                due_at: record.due_at(),
+                give_up_at: ticket.give_up_at(),
+                ordered: ticket.terms.line.is_some(),
+                size: ticket.terms.size,
+                undelivered: record.is_undelivered(),
+            }),
             history: record.history.iter().map(|entry| HistoryView { entry, by: entry.operator() }).collect(),
         }
     }

@@ -55,7 +55,7 @@ async fn scan(ledger: &Ledger, active: &ActiveConfig) -> Result<(), LedgerError>
         let page = ledger.records.list(Index::Unknown, after, PAGE_SIZE, |_, record| record.lacks_probe()).await?;
         let wanted = page.operations.iter().filter(|(id, record)| scheduled(*id, record).is_some());
         let writes: Vec<_> =
-            wanted.map(|&(id, _)| ledger.records.reschedule(id, move |found| scheduled(id, found))).collect();
+            wanted.map(|&(id, _)| ledger.records.apply(id, move |found, _| scheduled(id, found))).collect();
         try_join_all(writes).await?;
         after = page.next;
         if after.is_none() {

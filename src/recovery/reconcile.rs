@@ -68,7 +68,7 @@ impl Reconciler<'_> {
         }
         // The overflow backs off as if it had been probed, with jitter so that it does not all return at once.
         let ask_at = ledger.now() + pause.mul_f64(0.5 + fastrand::f64() / 2.0);
-        ledger.records.reschedule(id, |found| found.postponed(ask_at).filter(|_| *found == *record)).await
+        ledger.records.apply(id, |found, _| found.postponed(ask_at).filter(|_| *found == *record)).await
     }
 
     /// Never ends. A job that fails needs no handling: its operation falls due again when the hold ends.

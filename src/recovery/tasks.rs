@@ -8,7 +8,7 @@ use super::{
     backfill::backfill_probes, events::EventSender, housekeeping, loss_watch::watch_for_losses, reconcile::Reconciler,
     worker::Worker,
 };
-use crate::{gateway::Gateway, ledger::StoreCounts, store::Index, telemetry::supervise};
+use crate::{delivery, gateway::Gateway, ledger::StoreCounts, store::Index, telemetry::supervise};
 
 /// The hold is short enough for a dead gateway's work to be taken over within 30 s.
 const CALLS: Worker = Worker { poll: Duration::from_millis(500), hold: Duration::from_secs(20) };
@@ -28,6 +28,8 @@ pub async fn run(gateway: Arc<Gateway>, counts: watch::Sender<Option<StoreCounts
         supervise("probes", || reconciler.send_probes(&probes)),
         supervise("backfill of probes", || backfill_probes(&gateway)),
         supervise("events", || CALLS.work_through(ledger, Index::Events, || sender.has_address(), deliver)),
+        supervise("queues", || delivery::run(&gateway)),
+        supervise("changes in queues", || ledger.queue.follow_up()),
         supervise("heartbeats", || watch_for_losses(ledger)),
         supervise("counts", || housekeeping::count_operations(ledger, counts.clone())),
         supervise("replay counts", || housekeeping::write_replay_counts(ledger)),

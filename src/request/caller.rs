@@ -55,6 +55,8 @@ pub struct Caller {
     has_narrow_credentials: bool,
     /// What limits and the breaker go by, if not the usual headers: a verified identity, or the listed credentials.
     pub account: Option<Digest>,
+    /// Whether a `jwt:` or `auth:` selector has shown who it is.
+    pub is_verified: bool,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -160,6 +162,7 @@ impl Caller {
             has_credentials: wide.map_or(has_credentials, |(_, has_credentials)| has_credentials),
             has_narrow_credentials: has_credentials,
             account,
+            is_verified,
         })
     }
 
@@ -180,6 +183,18 @@ impl Caller {
         };
         Credentials { narrow: Some(salted(self.narrow_proof)), wide: self.wide_proof.map(salted) }
     }
+}
+
+/// Gives a `stored` request the credentials that its caller has `shown` since. False if they are the same.
+pub fn replace_credentials(stored: &mut HeaderMap, shown: &HeaderMap) -> bool {
+    let is_credential = |name: &&HeaderName| *name == COOKIE || HeaderKind::of(name) == HeaderKind::Credential;
+    let has_changed = |name: &&HeaderName| stored.get_all(*name) != shown.get_all(*name);
+    let changed = Vec::from_iter(stored.keys().chain(shown.keys()).filter(is_credential).filter(has_changed).cloned());
+    for name in &changed {
+        stored.remove(name);
+        shown.get_all(name).iter().for_each(|value| _ = stored.try_append(name, value.clone()));
+    }
+    !changed.is_empty()
 }
 
 static SECRETS: [HeaderName; 2] = [AUTHORIZATION, API_KEY];

@@ -9,6 +9,7 @@ mod first_sent;
 mod guard;
 mod headers;
 mod key;
+mod line;
 mod path;
 mod placeholder;
 mod selected;
@@ -21,16 +22,17 @@ mod view;
 
 pub use self::{
     auth_answer::AuthAnswer,
-    caller::{Caller, CallerRule, CallerRules, CallerUnknown},
+    caller::{Caller, CallerRule, CallerRules, CallerUnknown, replace_credentials},
     fingerprint::{BodyMode, FingerprintRules},
     first_sent::FirstSent,
     guard::guards,
     headers::HeaderKind,
     key::{Key, KeyInvalid, KeySpace, is_from_headers},
+    line::line_of,
     path::{bare_host, lower_case, normalize, with_parameters},
     selected::{Selected, select_in_body},
     selector::{AuthField, IDEMPOTENCY_KEY, Selector},
-    signature::{SignatureScheme, SignatureVerifier},
+    signature::{HmacAlgorithm, SignatureFormat, SignatureVerifier, TagEncoding},
     token::{bearer_token, has_basic_auth},
     view::{Claims, RequestView, RouteTarget},
 };

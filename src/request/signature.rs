@@ -1,147 +1,213 @@
-//! Verifies a webhook's signature. Every scheme is HMAC-SHA256 over the body as it was sent.
+//! Verifies a webhook's signature, and makes it again for a late delivery. Each is an HMAC over the body as it was sent.
 
 use std::time::Duration;
 
-use aws_lc_rs::hmac::{self, HMAC_SHA256};
+use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
 
 /// A sender lists one for each secret that is in use. Any beyond these are not read.
-const MAX_SIGNATURES: usize = 16;
+pub(super) const MAX_SIGNATURES: usize = 16;
 
-#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum SignatureScheme {
+const STRIPE_SIGNATURE: &[&str] = &["stripe-signature"];
+const SLACK_TIME: &[&str] = &["x-slack-request-timestamp"];
+const SLACK_SIGNATURE: &[&str] = &["x-slack-signature"];
+const STANDARD_ID: &[&str] = &["webhook-id", "svix-id"];
+const STANDARD_TIME: &[&str] = &["webhook-timestamp", "svix-timestamp"];
+const STANDARD_SIGNATURE: &[&str] = &["webhook-signature", "svix-signature"];
+
+/// Where a sender puts its signature, and what that covers.
+#[derive(Clone)]
+pub enum SignatureFormat {
     Stripe,
-    Github,
-    Shopify,
+    Slack,
     Standard,
+    /// It covers the body alone, and is in any of these headers.
+    OfBody {
+        headers: Vec<HeaderName>,
+        prefix: String,
+        encoding: TagEncoding,
+    },
+}
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TagEncoding {
+    #[default]
+    Hex,
+    Base64,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum HmacAlgorithm {
+    #[default]
+    Sha256,
+    Sha512,
+    Sha1,
 }
 
 #[derive(Clone)]
 pub struct SignatureVerifier {
-    scheme: SignatureScheme,
+    format: SignatureFormat,
     keys: Vec<hmac::Key>,
     tolerance: Duration,
 }
 
 /// What a request's headers offer as proof.
 pub struct Signatures {
+    /// In Unix seconds.
+    time: Option<u64>,
     /// What is signed before the body.
-    prefix: String,
+    preamble: String,
     tags: Vec<Vec<u8>>,
 }
 
-impl SignatureScheme {
-    pub fn signs_time(self) -> bool {
-        matches!(self, SignatureScheme::Stripe | SignatureScheme::Standard)
+impl SignatureFormat {
+    pub fn github() -> SignatureFormat {
+        let headers = vec![HeaderName::from_static("x-hub-signature-256")];
+        SignatureFormat::OfBody { headers, prefix: "sha256=".into(), encoding: TagEncoding::Hex }
+    }
+
+    pub fn shopify() -> SignatureFormat {
+        let headers = ["x-shopify-hmac-sha256", "shopify-hmac-sha256"].map(HeaderName::from_static).into();
+        SignatureFormat::OfBody { headers, prefix: String::new(), encoding: TagEncoding::Base64 }
+    }
+
+    pub fn signs_time(&self) -> bool {
+        !matches!(self, SignatureFormat::OfBody { .. })
+    }
+
+    fn read(&self, headers: &HeaderMap) -> Option<Signatures> {
+        let header = |names| texts(headers, names).next();
+        let (time, tags, encoding): (_, Vec<_>, _) = match self {
+            SignatureFormat::Stripe => {
+                let list = header(STRIPE_SIGNATURE)?;
+                (Some(items(list, ',', "t=").next()?), items(list, ',', "v1=").collect(), TagEncoding::Hex)
+            }
+            SignatureFormat::Slack => {
+                (Some(header(SLACK_TIME)?), vec![header(SLACK_SIGNATURE)?.strip_prefix("v0=")?], TagEncoding::Hex)
+            }
+            SignatureFormat::Standard => {
+                let tags = items(header(STANDARD_SIGNATURE)?, ' ', "v1,");
+                (Some(header(STANDARD_TIME)?), tags.collect(), TagEncoding::Base64)
+            }
+            SignatureFormat::OfBody { headers: names, prefix, encoding } => {
+                (None, texts(headers, names).filter_map(|it| it.strip_prefix(prefix)).collect(), *encoding)
+            }
+        };
+        let tags = Vec::from_iter(tags.into_iter().filter_map(|tag| encoding.decode(tag)));
+        let preamble = self.preamble(headers, time.unwrap_or_default()).filter(|_| !tags.is_empty())?;
+        Some(Signatures { time: time.map(str::parse).transpose().ok()?, preamble, tags })
+    }
+
+    fn preamble(&self, headers: &HeaderMap, time: &str) -> Option<String> {
+        match self {
+            SignatureFormat::Stripe => Some(format!("{time}.")),
+            SignatureFormat::Slack => Some(format!("v0:{time}:")),
+            SignatureFormat::Standard => {
+                // Either may be the route's key, so one that is not signed would let a replay pass for a new event.
+                let id = texts(headers, STANDARD_ID).next()?;
+                let mut ids = STANDARD_ID.iter().filter_map(|name| headers.get(*name));
+                ids.all(|other| other == id).then(|| format!("{id}.{time}."))
+            }
+            SignatureFormat::OfBody { .. } => Some(String::new()),
+        }
+    }
+
+    /// Each value that a signature needs, with the names that its header may have.
+    fn written(&self, time: u64, tags: &[hmac::Tag]) -> Vec<(&'static [&'static str], String)> {
+        let listed =
+            |write: fn(&hmac::Tag) -> String, separator| Vec::from_iter(tags.iter().map(write)).join(separator);
+        match (self, tags) {
+            (SignatureFormat::OfBody { .. }, _) | (_, []) => Vec::new(),
+            (SignatureFormat::Stripe, _) => {
+                vec![(STRIPE_SIGNATURE, format!("t={time},{}", listed(|tag| format!("v1={}", hex::encode(tag)), ",")))]
+            }
+            (SignatureFormat::Slack, [tag, ..]) => {
+                vec![(SLACK_TIME, time.to_string()), (SLACK_SIGNATURE, format!("v0={}", hex::encode(tag)))]
+            }
+            (SignatureFormat::Standard, _) => {
+                let list = listed(|tag| format!("v1,{}", BASE64_STANDARD.encode(tag)), " ");
+                vec![(STANDARD_TIME, time.to_string()), (STANDARD_SIGNATURE, list)]
+            }
+        }
+    }
+}
+
+impl TagEncoding {
+    fn decode(self, text: &str) -> Option<Vec<u8>> {
+        match self {
+            TagEncoding::Hex => hex::decode(text).ok(),
+            TagEncoding::Base64 => BASE64_STANDARD.decode(text).ok(),
+        }
     }
 }
 
 impl SignatureVerifier {
-    pub fn new(scheme: SignatureScheme, keys: &[Vec<u8>], tolerance: Duration) -> SignatureVerifier {
-        SignatureVerifier { scheme, keys: keys.iter().map(|key| hmac::Key::new(HMAC_SHA256, key)).collect(), tolerance }
+    pub fn new(
+        format: SignatureFormat,
+        algorithm: HmacAlgorithm,
+        keys: &[Vec<u8>],
+        tolerance: Duration,
+    ) -> SignatureVerifier {
+        let algorithm = match algorithm {
+            HmacAlgorithm::Sha256 => hmac::HMAC_SHA256,
+            HmacAlgorithm::Sha512 => hmac::HMAC_SHA512,
+            HmacAlgorithm::Sha1 => hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY,
+        };
+        SignatureVerifier { format, keys: keys.iter().map(|key| hmac::Key::new(algorithm, key)).collect(), tolerance }
     }
 
     /// `None` if they are absent, malformed or stale, which needs no body to tell. `now` is in Unix seconds.
     pub fn signatures(&self, headers: &HeaderMap, now: u64) -> Option<Signatures> {
-        let header = |name: &str| headers.get(name)?.to_str().ok();
-        let is_fresh =
-            |time: &&str| time.parse().is_ok_and(|time| Duration::from_secs(now.abs_diff(time)) <= self.tolerance);
-        let from_hex = |text: &str| hex::decode(text).ok();
-        let from_base64 = |text: &str| BASE64_STANDARD.decode(text).ok();
-        let (prefix, tags) = match self.scheme {
-            SignatureScheme::Stripe => {
-                let list = header("stripe-signature")?;
-                let time = items(list, ',', "t=").next().filter(is_fresh)?;
-                (format!("{time}."), items(list, ',', "v1=").filter_map(from_hex).collect())
-            }
-            SignatureScheme::Github => {
-                (String::new(), vec![from_hex(header("x-hub-signature-256")?.strip_prefix("sha256=")?)?])
-            }
-            SignatureScheme::Shopify => (String::new(), vec![from_base64(header("x-shopify-hmac-sha256")?)?]),
-            SignatureScheme::Standard => {
-                let (id, time) = (header("webhook-id")?, header("webhook-timestamp").filter(is_fresh)?);
-                let tags = items(header("webhook-signature")?, ' ', "v1,").filter_map(from_base64);
-                (format!("{id}.{time}."), tags.collect())
-            }
-        };
-        (!tags.is_empty()).then_some(Signatures { prefix, tags })
+        let is_fresh = |time| Duration::from_secs(now.abs_diff(time)) <= self.tolerance;
+        self.format.read(headers).filter(|signatures| signatures.time.is_none_or(is_fresh))
     }
 
     /// The body is hashed once for each secret, however many signatures there are.
     pub fn verify(&self, signatures: &Signatures, body: &[u8]) -> bool {
-        self.keys.iter().any(|key| {
-            let mut mac = hmac::Context::with_key(key);
-            mac.update(signatures.prefix.as_bytes());
-            mac.update(body);
-            let expected = mac.sign();
-            signatures.tags.iter().any(|tag| tag.as_slice().ct_eq(expected.as_ref()).into())
-        })
+        self.keys.iter().any(|key| signatures.include(key, body))
     }
+
+    /// Signs a request again as of `now`, with each listed secret that signed it before. Any other is left as it is.
+    pub fn renew(&self, headers: &mut HeaderMap, body: &[u8], now: u64) {
+        let Some(old) = self.format.read(headers).filter(|_| self.format.signs_time()) else { return };
+        let Some(preamble) = self.format.preamble(headers, &now.to_string()) else { return };
+        let signers = self.keys.iter().filter(|key| old.include(key, body));
+        for (names, text) in self.format.written(now, &Vec::from_iter(signers.map(|key| sign(key, &preamble, body)))) {
+            let Ok(value) = HeaderValue::try_from(text) else { continue };
+            for name in names {
+                if let Some(stale) = headers.get_mut(*name) {
+                    *stale = value.clone();
+                }
+            }
+        }
+    }
+}
+
+impl Signatures {
+    fn include(&self, key: &hmac::Key, body: &[u8]) -> bool {
+        let expected = sign(key, &self.preamble, body);
+        self.tags.iter().any(|tag| tag.as_slice().ct_eq(expected.as_ref()).into())
+    }
+}
+
+fn sign(key: &hmac::Key, preamble: &str, body: &[u8]) -> hmac::Tag {
+    let mut mac = hmac::Context::with_key(key);
+    mac.update(preamble.as_bytes());
+    mac.update(body);
+    mac.sign()
+}
+
+/// The first value of each of these headers that the request has.
+fn texts<'a>(headers: &'a HeaderMap, names: &'a [impl AsRef<str>]) -> impl Iterator<Item = &'a str> {
+    names.iter().filter_map(|name| headers.get(name.as_ref())?.to_str().ok())
 }
 
 fn items<'a>(list: &'a str, separator: char, label: &'a str) -> impl Iterator<Item = &'a str> {
     list.split(separator).filter_map(move |item| item.trim().strip_prefix(label)).take(MAX_SIGNATURES)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// The example that the Standard Webhooks libraries are tested with.
-    const SENT_AT: u64 = 1_614_265_330;
-    const SIGNATURE: &str = "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=";
-    const ID: &str = "msg_p5jXN8AQM9LWM0D4loKWxJek";
-
-    fn accepts(scheme: SignatureScheme, key: &[u8], headers: &[(&str, &str)], body: &str, now: u64) -> bool {
-        let verifier = SignatureVerifier::new(scheme, &[b"retired".into(), key.into()], Duration::from_secs(300));
-        let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-        verifier.signatures(&headers, now).is_some_and(|signatures| verifier.verify(&signatures, body.as_bytes()))
-    }
-
-    fn standard(id: &str, time: &str, signature: &str, now: u64) -> bool {
-        let key = BASE64_STANDARD.decode("MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw").unwrap();
-        let headers = [("webhook-id", id), ("webhook-timestamp", time), ("webhook-signature", signature)];
-        accepts(SignatureScheme::Standard, &key, &headers, r#"{"test": 2432232314}"#, now)
-    }
-
-    #[test]
-    fn the_example_in_githubs_documentation_is_accepted_whole_and_unchanged() {
-        let signature = "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17";
-        let github = |signature, body| {
-            let headers = [("x-hub-signature-256", signature)];
-            accepts(SignatureScheme::Github, b"It's a Secret to Everybody", &headers, body, 0)
-        };
-        assert!(github(signature, "Hello, World!"));
-        assert!(!github(signature, "Hello, World!\n"));
-        for cut in [&signature[..signature.len() - 2], &signature[7..], "sha256=", ""] {
-            assert!(!github(cut, "Hello, World!"), "{cut}");
-        }
-    }
-
-    #[test]
-    fn a_standard_signature_covers_the_id_and_the_time() {
-        assert!(standard(ID, "1614265330", SIGNATURE, SENT_AT));
-        assert!(!standard("msg_other", "1614265330", SIGNATURE, SENT_AT));
-        for time in ["1614265331", "-1", "", "18446744073709551615", "99999999999999999999"] {
-            assert!(!standard(ID, time, SIGNATURE, SENT_AT), "{time}");
-        }
-    }
-
-    #[test]
-    fn the_tolerance_holds_in_both_directions() {
-        let clocks = [SENT_AT - 301, SENT_AT - 300, SENT_AT + 300, SENT_AT + 301];
-        assert_eq!(clocks.map(|now| standard(ID, "1614265330", SIGNATURE, now)), [false, true, true, false]);
-    }
-
-    #[test]
-    fn a_bounded_number_of_signatures_is_read_and_only_of_the_known_version() {
-        let after = |count| standard(ID, "1614265330", &("v1,AAAA v1a,! ".repeat(count) + SIGNATURE), SENT_AT);
-        assert_eq!([after(MAX_SIGNATURES - 1), after(MAX_SIGNATURES)], [true, false]);
-        assert!(!standard(ID, "1614265330", &SIGNATURE.replace("v1,", "v2,"), SENT_AT));
-    }
 }

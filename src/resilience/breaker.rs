@@ -90,6 +90,11 @@ impl Breaker {
         self.circuits.iter().filter(refuses).map(|circuit| circuit.until.saturating_duration_since(now)).max()
     }
 
+    /// Whether an attempt would be neither refused nor a probe.
+    pub fn is_closed_for(&self, requester: Requester, now: Instant) -> bool {
+        !self.circuits.iter().any(|circuit| circuit.scope.covers(requester) && !circuit.is_forgotten(now))
+    }
+
     pub fn admit(&mut self, requester: Requester, now: Instant) -> Result<BreakerPermit, Duration> {
         self.circuits.retain(|circuit| !circuit.is_forgotten(now));
         if let Some(wait) = self.refuses_for(requester, now) {

@@ -10,6 +10,7 @@ mod budget;
 mod caller_id;
 mod callers;
 mod capacity;
+mod caution;
 #[cfg(test)]
 mod fairness_tests;
 mod pace;
@@ -26,6 +27,7 @@ pub use budget::{Budget, SpentRetry};
 pub use caller_id::{CallerId, HASHER};
 pub use callers::{CallerLimiter, CallerPermit};
 pub use capacity::{Capacity, Refusal};
+pub use caution::{Caution, DeliveryEnd};
 pub use pace::{Pace, STALLED_AFTER};
 pub use rate::RateLimiter;
 pub use shares::{Holder, Holding, HoldingKind, SMALL_BODY, Shares, Usage, attach};

@@ -176,8 +176,9 @@ fn witness(world: &World, id: Id, before: Option<Bytes>, bytes: &Bytes) {
         return world.note(Fact::LossRecorded { noticed_at: loss.noticed_at, is_accepted: loss.acceptance.is_some() });
     }
     let codec = codec(&[0][..world.scenario.seals.into()], false);
-    // A record that is written again as it is gets sealed anew.
-    let is_new = |stored: &_| before.is_none_or(|before| codec.decode(id, &before).as_ref() != Ok(stored));
+    // A record that is written again as it is gets sealed anew, and may get a new version.
+    let before = before.and_then(|before| codec.decode(id, &before).ok());
+    let is_new = |(_, record): &(_, _)| before.is_none_or(|(_, before)| before != *record);
     let Some((_, record)) = codec.decode(id, bytes).ok().filter(is_new) else { return };
     assert!(!world.scenario.seals || memchr::memmem::find(bytes, b"/pay").is_none(), "a record is in the clear");
     if record.answer().is_some_and(|answer| answer.compressed_size().is_some()) {

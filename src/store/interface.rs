@@ -5,8 +5,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 
-use super::{Entry, Index, IndexPosition, ScanCursor, ScanPage, ScanPurpose, StoreError, Swap, Write};
-use crate::operation::{Id, Timestamp};
+use super::{
+    Entry, Index, IndexPosition, QueueCounts, QueueList, ScanCursor, ScanPage, ScanPurpose, StoreError, Swap, Write,
+};
+use crate::operation::{Id, QueueId, Timestamp};
 
 pub type StoreFuture<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
 
@@ -52,6 +54,22 @@ pub trait Store: Send + Sync {
     fn take(&self, index: Index, hold: Duration) -> StoreFuture<'_, Vec<Id>>;
 
     fn count(&self, index: Index) -> StoreFuture<'_, u64>;
+
+    /// [`Store::page`] for one of a queue's lists.
+    fn page_queue(
+        &self,
+        _: QueueId,
+        _: QueueList,
+        _after: Option<IndexPosition>,
+        _limit: usize,
+    ) -> StoreFuture<'_, Vec<IndexPosition>> {
+        todo!()
+    }
+
+    /// In the same order.
+    fn count_queues(&self, _: Vec<QueueId>) -> StoreFuture<'_, Vec<QueueCounts>> {
+        todo!()
+    }
 
     /// Every live entry, a page at a time, by a way that does not hold up requests. One that is there from the first page
     /// to the last is given at least once.

@@ -10,6 +10,7 @@ mod memcached;
 mod mysql;
 mod open;
 mod postgres;
+mod queue;
 mod redis;
 mod scan;
 mod sql;
@@ -20,6 +21,7 @@ mod write;
 
 use self::interface::MAX_PURGED;
 pub use self::{
+    batch::{BatchItem, BatchResult, Batcher},
     cache::{Cache, StoreCache},
     error::{StoreError, StoreErrorKind},
     index::{Index, IndexPosition, IndexTimes},
@@ -27,6 +29,7 @@ pub use self::{
     mysql::{connect_to_mysql, describe_mysql_error},
     open::{open, open_cache},
     postgres::{PostgresConnector, PostgresSessions, SessionPurpose},
+    queue::{QueueCounts, QueueList, QueueListing, Relisting},
     scan::{MAX_SCANNED, MAX_SCANNED_SIZE, ScanCursor, ScanPage, ScanPurpose},
     write::{Entry, MAX_BATCHED_SIZE, Swap, Witness, Write, version_of},
 };

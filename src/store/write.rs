@@ -4,7 +4,7 @@ use std::{borrow::Borrow, time::Duration};
 
 use bytes::Bytes;
 
-use super::IndexTimes;
+use super::{IndexTimes, Relisting};
 use crate::operation::{Id, Token};
 
 /// Larger records stay out of the batches and connections that small ones use.
@@ -16,6 +16,7 @@ pub struct Write {
     pub expected: Option<Token>,
     /// The indexes that the expected version is in.
     pub old_indexes: IndexTimes,
+    pub relisting: Option<Box<Relisting>>,
     /// Stored in the same atomic step, and only if the entry is.
     pub events: Vec<Entry>,
     /// Read in the same atomic step. The write lands whether or not it is there, and the reply tells which.
@@ -62,11 +63,20 @@ impl Write {
             entry,
             expected: None,
             old_indexes: IndexTimes::default(),
+            relisting: None,
             events: Vec::new(),
             witness: None,
             room: None,
             companion: None,
         }
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.size() > MAX_BATCHED_SIZE
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.entry.bytes.len() + self.events.iter().map(|it| it.bytes.len()).sum::<usize>()
     }
 
     /// The reply once it has landed. `found` is the batch's witness, if that was there.

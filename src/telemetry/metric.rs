@@ -23,6 +23,11 @@ declare! {
     describe_counter STORE_LOSSES = "oncegate_store_losses_total", "Losses of records that this gateway recorded.";
     describe_counter CONFLICTS = "oncegate_late_answer_conflicts_total", "Successes that came after a later attempt.";
     describe_counter EXPIRED_UNKNOWN = "oncegate_expired_unknown_total", "Unknown operations that expired unresolved.";
+    describe_counter DELIVERIES = "oncegate_queue_deliveries_total", "Deliveries, by route and the state they led to.";
+    describe_counter QUEUE_DROPPED = "oncegate_queue_dropped_total", "Undelivered requests that are kept no longer.";
+    describe_gauge QUEUE_DEPTH = "oncegate_queue_depth", "A route's requests that are accepted and not yet settled.";
+    describe_gauge QUEUE_OLDEST = "oncegate_queue_oldest_seconds", "How long ago the oldest of those was accepted.";
+    describe_gauge QUEUE_UNDELIVERED = "oncegate_queue_undelivered", "A route's requests that failed, and are kept.";
     describe_counter RECONCILIATIONS = "oncegate_reconciliations_total", "Reconciliation probes, by result.";
     describe_counter EVENTS = "oncegate_events_total", "Event deliveries, by result.";
     describe_counter RELOADS = "oncegate_reloads_total", "Reloads of the settings, by result.";

@@ -8,10 +8,10 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::{
-    operation::{Id, Timestamp},
+    operation::{Id, QueueId, Timestamp},
     store::{
-        Entry, Index, IndexPosition, IndexTimes, MAX_TAKEN, ScanCursor, ScanPage, ScanPurpose, Store, StoreError,
-        StoreFuture, Swap, Timed, Write, version_of,
+        Entry, Index, IndexPosition, IndexTimes, MAX_TAKEN, QueueCounts, QueueList, QueueListing, Relisting,
+        ScanCursor, ScanPage, ScanPurpose, Store, StoreError, StoreFuture, Swap, Timed, Write, version_of,
     },
 };
 
@@ -32,6 +32,8 @@ pub struct Contents {
     /// With when each expires.
     records: BTreeMap<Id, (Bytes, Timestamp)>,
     indexes: [BTreeMap<Id, Timestamp>; 4],
+    /// Each entry's place in its queue's lists.
+    listings: BTreeMap<(QueueId, Id), QueueListing>,
 }
 
 #[derive(Clone, Copy)]
@@ -63,6 +65,38 @@ impl Memory {
         places
     }
 
+    pub fn listed_in(&self, queue: QueueId, list: QueueList) -> Vec<IndexPosition> {
+        let place = |(id, listing): (Id, QueueListing)| Some(IndexPosition { at: listing.get(list)?, id });
+        let mut places = Vec::from_iter(self.listings(queue).into_iter().filter_map(place));
+        places.sort();
+        places
+    }
+
+    fn listings(&self, queue: QueueId) -> Vec<(Id, QueueListing)> {
+        let all = (queue, Id([0; 16]))..=(queue, Id([0xff; 16]));
+        self.contents.lock().listings.range(all).map(|((_, id), listing)| (*id, *listing)).collect()
+    }
+
+    /// The id leaves only the lists that `old` names.
+    fn relist(&self, id: Id, Relisting { old, new }: Relisting) {
+        let listings = &mut self.contents.lock().listings;
+        if let Some(old) = old
+            && let Some(mut left) = listings.remove(&(old.queue, id))
+        {
+            left = QueueList::ALL
+                .into_iter()
+                .filter(|it| old.get(*it).is_some())
+                .fold(left, |left, it| left.with(it, None));
+            let is_listed = QueueList::ALL.into_iter().any(|list| left.get(list).is_some());
+            listings.extend(is_listed.then_some(((old.queue, id), left)));
+        }
+        if let Some(new) = new {
+            let left = listings.remove(&(new.queue, id)).unwrap_or(new);
+            let both = QueueList::ALL.into_iter().fold(new, |both, it| both.with(it, new.get(it).or(left.get(it))));
+            listings.insert((new.queue, id), both);
+        }
+    }
+
     pub fn put(&self, entry: Entry, old_indexes: IndexTimes) {
         let mut contents = self.contents.lock();
         for (index, entries) in Index::ALL.into_iter().zip(&mut contents.indexes) {
@@ -77,12 +111,13 @@ impl Memory {
 
     fn swap(&self, write: Write) -> Swap {
         let landed = write.landed(write.witness.filter(|witness| witness.is(self.bytes(witness.id).as_deref())));
-        let Write { entry, expected, old_indexes, events, companion, .. } = write;
+        let Write { entry, expected, old_indexes, relisting, events, companion, .. } = write;
         match self.bytes(entry.id) {
             Some(found) if expected.is_none() || version_of(&found) != expected => {
                 if version_of(&found) == version_of(&entry.bytes) { Swap::Written } else { Swap::Found(found) }
             }
             _ => {
+                relisting.into_iter().for_each(|relisting| self.relist(entry.id, *relisting));
                 self.put(entry, old_indexes);
                 events
                     .into_iter()
@@ -157,6 +192,32 @@ impl Store for Memory {
 
     fn count(&self, index: Index) -> StoreFuture<'_, u64> {
         self.reply(|| self.contents.lock().indexes[index as usize].len() as u64)
+    }
+
+    fn page_queue(
+        &self,
+        queue: QueueId,
+        list: QueueList,
+        after: Option<IndexPosition>,
+        limit: usize,
+    ) -> StoreFuture<'_, Vec<IndexPosition>> {
+        self.reply(|| {
+            self.listed_in(queue, list).into_iter().filter(|place| Some(*place) > after).take(limit).collect()
+        })
+    }
+
+    fn count_queues(&self, queues: Vec<QueueId>) -> StoreFuture<'_, Vec<QueueCounts>> {
+        let count = |queue| {
+            let open = self.listed_in(queue, QueueList::Open);
+            let listings = self.listings(queue).into_iter().filter(|(_, it)| it.get(QueueList::Open).is_some());
+            QueueCounts {
+                open: open.len() as u64,
+                extra_units: listings.map(|(_, listing)| listing.extra_units).sum(),
+                oldest: open.first().map(|place| place.at),
+                undelivered: self.listed_in(queue, QueueList::Undelivered).len() as u64,
+            }
+        };
+        self.reply(|| queues.into_iter().map(count).collect())
     }
 
     fn scan(&self, from: Option<ScanCursor>, _: ScanPurpose) -> StoreFuture<'_, ScanPage> {

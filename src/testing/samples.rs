@@ -2,10 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::operation::{
-    Answer, Codec, Credentials, Intent, Keyring, MasterKey, Outcome, Reason, RecordPolicy, RequestSummary,
+    Answer, Codec, Credentials, Id, Intent, Keyring, MasterKey, Outcome, QueueId, QueueTerms, Reason, RecordPolicy,
+    RequestSummary, StoredRequest,
 };
 
 pub const HOUR: Duration = Duration::from_secs(3600);
@@ -37,6 +39,35 @@ pub fn intent(fingerprint: u8, credentials: u8) -> Arc<Intent> {
         credentials: Credentials { narrow: Some([credentials; 16]), wide: None },
         summary,
     })
+}
+
+pub fn queue_terms(line: Option<Id>) -> QueueTerms {
+    QueueTerms {
+        queue: QueueId::of("pay"),
+        line,
+        guards: Vec::new(),
+        size: 100,
+        give_up_after: None,
+        reruns_unknown: false,
+    }
+}
+
+pub fn stored_request(body: &'static str) -> StoredRequest {
+    let headers = [("authorization", "Bearer secret"), ("x-note", "a"), ("x-note", "b")];
+    StoredRequest {
+        method: http::Method::POST,
+        target: http::Uri::from_static("/orders/7/pay?a=%2F"),
+        headers: headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect(),
+        body: body.into(),
+        was_signed: true,
+    }
+}
+
+/// Stores hold these bytes. If one changes, the entry needs a new feature or kind, not a new fixture.
+pub fn queue_fixture(name: &str) -> Bytes {
+    let lines = include_str!("../../tests/fixtures/queue.txt").lines();
+    let found = lines.filter_map(|line| line.split_once(' ')).find(|(own, _)| *own == name);
+    hex::decode(found.map_or("", |(_, digits)| digits)).unwrap().into()
 }
 
 pub fn kept(body: &'static str) -> Outcome {

@@ -110,6 +110,11 @@ impl Body {
         self.buffered.clone().into()
     }
 
+    /// For a body that is all buffered.
+    pub fn into_buffered(mut self) -> Bytes {
+        std::mem::take(&mut self.buffered)
+    }
+
     pub(super) fn has_more(&self) -> bool {
         !matches!(self.rest, Rest::Nothing)
     }

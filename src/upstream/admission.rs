@@ -1,6 +1,6 @@
 //! Admission to one upstream: the breaker, the retry budget, `max_in_flight`, and the places of late attempts.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use metrics::{Counter, counter};
 use parking_lot::Mutex;
@@ -42,6 +42,8 @@ struct AdmissionState {
 pub enum AttemptKind {
     First,
     Retry,
+    /// From a queue. It is never the breaker's probe, and has no part in the retry budget.
+    Delivery,
     /// `mode: observe`, which stops nothing.
     Observed,
 }
@@ -117,6 +119,11 @@ impl Admission {
         Capacity { first_attempt, retry }
     }
 
+    pub fn takes_delivery(&self, requester: Requester) -> Result<(), Refusal> {
+        self.state.lock().check(AttemptKind::Delivery, requester, now())?;
+        self.capacity(requester).first_attempt
+    }
+
     /// `deadline` is the end of the request's `timeout`.
     pub async fn admit(
         self: &Arc<Self>,
@@ -138,7 +145,7 @@ impl Admission {
         if kind == AttemptKind::Retry {
             retry = state.budget.as_mut().map(|budget| budget.count_retry(requester.caller, now));
             self.clients_retries.increment(1);
-        } else {
+        } else if kind != AttemptKind::Delivery {
             state.budget.iter_mut().for_each(|budget| budget.count_first_attempt(now));
         }
         caller.iter_mut().for_each(CallerPermit::spend);
@@ -191,6 +198,9 @@ impl AdmissionState {
         }
         if let Some(wait) = self.breaker.as_ref().and_then(|breaker| breaker.refuses_for(requester, now)) {
             return Err(Refusal::CircuitOpen(wait));
+        }
+        if kind == AttemptKind::Delivery && self.breaker.as_ref().is_some_and(|it| !it.is_closed_for(requester, now)) {
+            return Err(Refusal::CircuitOpen(Duration::ZERO));
         }
         if let (AttemptKind::Retry, Some(budget)) = (kind, &mut self.budget)
             && !budget.allows(requester.caller, now)

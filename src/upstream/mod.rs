@@ -21,6 +21,7 @@ mod send;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod trial;
 
 pub use self::{
     admission::{AttemptKind, UpstreamPermit, UpstreamStatus},

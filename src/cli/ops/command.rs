@@ -7,6 +7,7 @@ use super::{
     correct::{AmendArgs, EraseArgs, ReopenArgs},
     find::FindArgs,
     list::ListArgs,
+    queue::{CancelArgs, RedeliverArgs},
     resolve::ResolveArgs,
     show::ShowArgs,
 };
@@ -43,7 +44,7 @@ pub struct Ops {
 
 #[derive(clap::Subcommand)]
 enum OpsCommand {
-    /// List the unknown operations, oldest first
+    /// List the unknown operations, or the queued or undelivered ones, oldest first
     List(ListArgs),
     /// Find operations in any state by key, label, path or id
     Find(FindArgs),
@@ -53,6 +54,10 @@ enum OpsCommand {
     Answer(AnswerArgs),
     /// Settle unknown operations, once you know whether they ran
     Resolve(ResolveArgs),
+    /// Queue undelivered requests again
+    Redeliver(RedeliverArgs),
+    /// Cancel queued or undelivered requests
+    Cancel(CancelArgs),
     /// Give a completed operation another answer
     Amend(AmendArgs),
     /// Let completed operations run again
@@ -83,6 +88,8 @@ impl OpsCommand {
             OpsCommand::Show(show) => show.run(client, json).await,
             OpsCommand::Answer(answer) => answer.run(client, json).await,
             OpsCommand::Resolve(resolve) => resolve.run(client, json).await,
+            OpsCommand::Redeliver(redeliver) => redeliver.run(client, json).await,
+            OpsCommand::Cancel(cancel) => cancel.run(client, json).await,
             OpsCommand::Amend(amend) => amend.run(client, json).await,
             OpsCommand::Reopen(reopen) => reopen.run(client, json).await,
             OpsCommand::Erase(erase) => erase.run(client, json).await,

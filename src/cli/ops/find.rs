@@ -20,7 +20,8 @@ use crate::cli::{
 };
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
-const STATES: [&str; 6] = ["any", "unknown", "running", "completed", "failed", "rejected"];
+const STATES: [&str; 9] =
+    ["any", "unknown", "running", "completed", "failed", "rejected", "queued", "undelivered", "cancelled"];
 const EXAMPLES: &str = "\
 A search reads the whole store, so give all your terms to one command.
 
@@ -96,6 +97,7 @@ impl FindArgs {
         if operations.is_empty() {
             remark_on_route(client, self.route.as_deref()).await;
         }
+        search.found.remark_on_unreadable();
         if search.unreadable > 0 {
             terminal::remark(&format!(
                 "Warning: {} could not be read, and may hold a match. The cause is damage, or a key that is missing \

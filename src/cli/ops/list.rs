@@ -19,6 +19,7 @@ const EXAMPLES: &str = "\
 Examples:
   oncegate ops list --route pay --reason upstream_timeout
   oncegate ops list --search ord_1042
+  oncegate ops list --state undelivered
   oncegate ops list --json | jq -r '.[].labels[\"json:/order_id\"]'
   oncegate ops list --ids > to-check.txt";
 
@@ -26,7 +27,7 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct ListArgs {
     /// Which operations to list
-    #[arg(long, value_parser = ["unknown", "running"], default_value = "unknown")]
+    #[arg(long, value_parser = ["unknown", "running", "queued", "undelivered"], default_value = "unknown")]
     state: String,
 
     /// Only this route, by its name
@@ -49,7 +50,7 @@ pub struct ListArgs {
     #[arg(long, value_name = "COUNT", default_value = "100000")]
     limit: NonZeroUsize,
 
-    /// Print only ID@ATTEMPTS, one a line, for `resolve -`
+    /// Print only ID@ATTEMPTS, one a line, for the commands that take `-`
     #[arg(long, conflicts_with = "json")]
     ids: bool,
 }
@@ -73,6 +74,7 @@ impl ListArgs {
         if cursor.is_some() {
             found.remark_on_limit();
         }
+        found.remark_on_unreadable();
         if is_empty {
             remark_on_route(client, self.route.as_deref()).await;
             self.point_to_find();
@@ -105,6 +107,9 @@ impl ListArgs {
         }
         terminal::remark(&format!("{}.", counted(operations.len(), &format!("{} operation", self.state))));
         let in_transit: Vec<_> = operations.iter().filter_map(OperationDetails::in_transit_until).collect();
+        if let waiting @ 1.. = operations.iter().filter_map(|it| it.waiting_behind).sum() {
+            terminal::remark(&format!("They hold up {} in their lines.", counted(waiting, "queued request")));
+        }
         if let Some(until) = in_transit.iter().max() {
             let some = counted(in_transit.len(), "request");
             terminal::remark(&format!("{some} may still take effect, so `not_run` is unsafe until {until}."));
@@ -118,7 +123,7 @@ fn row(operation: &OperationDetails) -> [String; 7] {
         operation.id.clone(),
         operation.age(),
         operation.route.clone(),
-        operation.reason.clone().unwrap_or_else(|| "-".into()),
+        operation.reason.clone().or_else(|| operation.last_setback()).unwrap_or_else(|| "-".into()),
         operation.attempts.to_string(),
         operation.key(),
         operation.labels_in_line(),

@@ -11,6 +11,7 @@ mod input;
 mod list;
 mod operation;
 mod pages;
+mod queue;
 mod resolve;
 mod response;
 mod show;

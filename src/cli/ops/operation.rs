@@ -22,12 +22,23 @@ pub struct OperationDetails {
     pub labels: BTreeMap<String, String>,
     pub created_at: String,
     pub updated_at: String,
-    pub expires_at: String,
+    pub expires_at: Option<String>,
     quiet_at: Option<String>,
+    pub queue: Option<QueueSummary>,
+    pub waiting_behind: Option<usize>,
     pub response: Option<ResponseSummary>,
     /// An older gateway does not count them.
     pub replays: Option<ReplaySummary>,
     pub history: Vec<HistoryRow>,
+}
+
+#[derive(Deserialize)]
+pub struct QueueSummary {
+    pub accepted_at: String,
+    pub due_at: Option<String>,
+    pub give_up_at: Option<String>,
+    pub size: usize,
+    pub undelivered: bool,
 }
 
 #[derive(Deserialize)]
@@ -94,9 +105,17 @@ impl OperationDetails {
         parts.iter().chain([&self.path]).chain(self.labels.values()).map(String::as_str)
     }
 
-    /// The time since its last change.
+    /// Why a stored request has not been delivered, if anything has stood in its way: a status, or an event.
+    pub fn last_setback(&self) -> Option<String> {
+        let last = self.queue.as_ref().and(self.history.last())?;
+        let is_setback = !matches!(last.event.as_str(), "queued" | "redelivered" | "claimed");
+        is_setback.then(|| last.status.map_or_else(|| last.event.clone(), |status| status.to_string()))
+    }
+
+    /// The time since its last change, or since its acceptance while it is queued.
     pub fn age(&self) -> String {
-        let Ok(since) = self.updated_at.parse::<jiff::Timestamp>() else { return "-".into() };
+        let accepted_at = self.queue.as_ref().filter(|_| self.state == "queued").map(|queue| &queue.accepted_at);
+        let Ok(since) = accepted_at.unwrap_or(&self.updated_at).parse::<jiff::Timestamp>() else { return "-".into() };
         match (jiff::Timestamp::now().as_second() - since.as_second()).max(0) {
             seconds @ ..120 => format!("{seconds}s"),
             seconds @ ..7200 => format!("{}m", seconds / 60),

@@ -1,6 +1,9 @@
 //! Reads a list from the admin API, page by page.
 
-use std::{collections::HashSet, num::NonZeroUsize};
+use std::{
+    collections::{BTreeSet, HashSet},
+    num::NonZeroUsize,
+};
 
 use percent_encoding::utf8_percent_encode;
 use serde::Deserialize;
@@ -20,18 +23,22 @@ pub struct OperationPage {
     pub scanned: usize,
     #[serde(default)]
     pub unreadable: usize,
+    /// Only a list has these.
+    #[serde(default)]
+    unreadable_ids: Vec<String>,
 }
 
 /// What the pages so far have held, with each operation once.
 pub struct OperationCollector {
     pub operations: Vec<Value>,
     seen: HashSet<String>,
+    unreadable: BTreeSet<String>,
     limit: NonZeroUsize,
 }
 
 impl OperationCollector {
     pub fn new(limit: NonZeroUsize) -> OperationCollector {
-        OperationCollector { operations: Vec::new(), seen: HashSet::new(), limit }
+        OperationCollector { operations: Vec::new(), seen: HashSet::new(), unreadable: BTreeSet::new(), limit }
     }
 
     pub fn is_full(&self) -> bool {
@@ -51,7 +58,19 @@ impl OperationCollector {
         // An operation moves to the end of an index when it changes, and a scan may give one twice.
         let unseen = page.operations.drain(..).filter(|operation| self.seen.insert(operation["id"].to_string()));
         self.operations.extend(unseen);
+        self.unreadable.extend(page.unreadable_ids.drain(..));
         Ok(page)
+    }
+
+    pub fn remark_on_unreadable(&self) {
+        if !self.unreadable.is_empty() {
+            terminal::remark(&format!(
+                "Warning: {} could not be read. The cause is damage, or a key that is missing from this gateway's \
+                 `store.encryption_keys`:",
+                terminal::counted(self.unreadable.len(), "operation")
+            ));
+            self.unreadable.iter().for_each(|id| terminal::remark(&format!("  {id}")));
+        }
     }
 
     pub fn remark_on_limit(&self) {

@@ -49,7 +49,7 @@ pub struct ResolveArgs {
 enum VerdictArg {
     /// It took effect, and is never sent again
     Completed,
-    /// It did not take effect and no longer can, so the client's next retry runs it
+    /// It did not take effect and no longer can, so the client's next retry runs it, or else its queue
     #[value(alias = "not-run")]
     NotRun,
 }

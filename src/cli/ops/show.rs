@@ -47,6 +47,15 @@ fn fields(operation: &OperationDetails) -> Vec<(&'static str, String)> {
         ("Request", format!("{} {}", operation.method, operation.path)),
     ]);
     fields.extend(operation.labels.iter().map(|(selector, value)| ("Label", format!("{selector}={value}"))));
+    if let Some(queue) = &operation.queue {
+        let kept = if queue.undelivered { "undelivered, and kept for `ops redeliver`" } else { "in the queue" };
+        fields.push(("Stored", format!("{}, {kept}", terminal::counted(queue.size, "byte"))));
+        fields.push(("Accepted", queue.accepted_at.clone()));
+        fields.extend(queue.due_at.clone().map(|at| ("Due", at)));
+        fields.extend(queue.give_up_at.clone().filter(|_| !queue.undelivered).map(|at| ("Gives up", at)));
+    }
+    let holds_up = |count| ("Holds up", format!("{} in its line", terminal::counted(count, "request")));
+    fields.extend(operation.waiting_behind.map(holds_up));
     fields.extend(operation.response.as_ref().map(|response| match &response.sha256 {
         Some(sha256) => ("Response", format!("{}, SHA-256 {sha256}", response.status)),
         None if operation.is_erased() => ("Response", format!("{}, erased", response.status)),
@@ -60,7 +69,7 @@ fn fields(operation: &OperationDetails) -> Vec<(&'static str, String)> {
         ("Attempts", operation.attempts.to_string()),
         ("Created", operation.created_at.clone()),
         ("Updated", operation.updated_at.clone()),
-        ("Expires", operation.expires_at.clone()),
+        ("Expires", operation.expires_at.clone().unwrap_or_else(|| "not while it is in the queue".into())),
     ]);
     fields
 }

@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::MetadataExt};
 
-use super::progress::CopyProgress;
+use super::{TIMEOUT, progress::CopyProgress};
 use crate::{
     cli::{failure::Failure, terminal::remark},
     config::{Config, Source, StoreSettings, StoreUrl},
@@ -15,9 +15,6 @@ const EXAMPLES: &str = "\
 Examples:
   oncegate store copy --from sqlite:oncegate.db --to redis://127.0.0.1:6379
   ONCEGATE_COPY_TO=\"postgres://oncegate:$PASSWORD@db/payments\" oncegate store copy --from redis://127.0.0.1:6379";
-
-/// No client waits for a copy, and its calls queue behind one another.
-const TIMEOUT: &str = "30s";
 
 // The values stay text here, since clap repeats one that it cannot parse, and a URL may hold a password.
 #[derive(clap::Args)]

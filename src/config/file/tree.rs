@@ -7,7 +7,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
-use super::size_limit::{MAP_BYTES, VALUE_BYTES};
+use super::{
+    deserializer::boolean,
+    size_limit::{MAP_BYTES, VALUE_BYTES},
+};
 use crate::config::error::{FilePosition, SettingSegment};
 
 #[derive(Clone, Default)]
@@ -66,11 +69,15 @@ impl YamlNode {
         })
     }
 
-    /// Fills in what this node leaves out. Maps merge field by field.
+    /// Fills in what this node leaves out. Maps merge field by field, and `true` asks for a section as the defaults
+    /// have it.
     pub fn inherit(&mut self, defaults: &YamlNode) {
         match (&mut self.value, &defaults.value) {
             (_, YamlValue::Null) if self.position.line > 0 => {}
             (YamlValue::Null, _) => *self = defaults.clone(),
+            (YamlValue::Text(own) | YamlValue::Literal(own), YamlValue::Map(_)) if boolean(own) == Some(true) => {
+                self.value = defaults.value.clone();
+            }
             (YamlValue::Map(own), YamlValue::Map(entries)) => {
                 for (name, default) in entries {
                     own.entry(name.clone()).or_default().inherit(default);

@@ -7,6 +7,7 @@ use http::{HeaderName, header::PROXY_AUTHORIZATION};
 use super::{
     Mode,
     condition::{AnswerClass, Condition, ConditionLine, Rule},
+    queue::check_queues,
     reconcile::check_reconcile,
     route::{OnUnknown, Reading, Route},
     router::Router,
@@ -26,13 +27,14 @@ pub fn check_routes(settings: &mut Settings, top: &Section) -> Router {
     settings.defaults.find_other_headers();
     // The routes that share a host, a path and a method, by the first route that has that host and path.
     let mut sharing = BTreeMap::<_, Vec<usize>>::new();
+    let is_implied = settings.routes.first().is_some_and(|route| route.path.is_some() && !routes.item(0).has("path"));
+    let section_of =
+        |position| if is_implied { routes.item(position).renamed("defaults") } else { routes.item(position) };
     for (position, route) in settings.routes.iter_mut().enumerate() {
-        let section = routes.item(position);
+        let section = section_of(position);
         if section.is_muted() {
             continue;
         }
-        let is_implied = route.path.is_some() && !section.has("path");
-        let section = if is_implied { section.renamed("defaults") } else { section };
 
         let known = &settings.upstreams;
         if !known.is_empty() && !known.contains_key(&route.upstream) && !upstreams.child(&route.upstream).is_muted() {
@@ -71,6 +73,7 @@ pub fn check_routes(settings: &mut Settings, top: &Section) -> Router {
             }
         }
     }
+    check_queues(settings, top, section_of);
     sharing.values().for_each(|positions| check_sharing(positions, &settings.routes, &routes));
     let has_when = |position: &usize| settings.routes[*position].when.is_some();
     let shared_groups = sharing.iter().filter(|(_, positions)| positions.iter().any(has_when));
@@ -207,6 +210,7 @@ fn check_selectors(route: &Route, section: &Section, has_jwt: bool, has_auth: bo
     for (setting, selector) in route.selectors() {
         let is_header_or_cookie = matches!(selector, Selector::Header(_) | Selector::Cookie(_));
         let is_listed_secret = is_header_or_cookie && credentials.contains(&selector.to_string());
+        let is_secret = is_listed_secret || !matches!(selector, Selector::Cookie(_)) && selector.is_credential();
         let cause = match (setting, selector) {
             (_, Selector::Jwt(_)) if !has_jwt => "needs the top-level `jwt` setting",
             (_, Selector::Auth(_)) if !has_auth => "needs the top-level `auth` setting",
@@ -227,10 +231,14 @@ fn check_selectors(route: &Route, section: &Section, has_jwt: bool, has_auth: bo
             {
                 "may be a credential, and these values are stored"
             }
-            ("key", _) if is_listed_secret || !matches!(selector, Selector::Cookie(_)) && selector.is_credential() => {
-                "is a credential, and keys are stored and logged; `scope` tells callers apart"
-            }
+            ("key", _) if is_secret => "is a credential, and keys are stored and logged; `scope` tells callers apart",
             (_, Selector::Header(name)) if name == PROXY_AUTHORIZATION => "is for one hop only, and is removed unread",
+            ("queue.order", Selector::Content) => {
+                "differs for every request; name a part of it, such as json:/customer"
+            }
+            ("queue.order", _) if is_secret => {
+                "is a credential, which may change within a line; `order: []` gives each caller a line"
+            }
             ("fingerprint.include", Selector::Content) => "is the fingerprint itself",
             ("fingerprint.ignore", Selector::Form(_) | Selector::Json(_) | Selector::Xml(_))
                 if route.fingerprint.body == BodyMode::Bytes =>

@@ -4,12 +4,15 @@ mod check;
 mod condition;
 mod pattern;
 mod probe_body;
+mod queue;
 mod reconcile;
 mod route;
 mod router;
 mod signature;
 mod sql_query;
 mod values;
+
+pub use queue::QueueSettings;
 
 #[cfg(test)]
 pub use self::pattern::Pattern;

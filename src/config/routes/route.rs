@@ -1,6 +1,6 @@
 //! A route's settings. The doc comments on fields are the descriptions in `oncegate schema`.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use http::{HeaderMap, HeaderName, Method};
 use schemars::JsonSchema;
@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use smart_default::SmartDefault;
 
 use super::{
+    QueueSettings,
     condition::{AnswerClass, Condition, Rule},
     pattern::Pattern,
     reconcile::Reconcile,
@@ -19,7 +20,7 @@ use crate::{
         Placeholder,
         values::{ConfigDuration, Size, Statuses, Switch},
     },
-    operation::{Digest, GuardName, RecordPolicy},
+    operation::{ClaimTerms, Digest, GuardName, Intent, Purpose, RecordPolicy, Timestamp},
     request::{
         BodyMode, CallerRule, CallerRules, FingerprintRules, FirstSent, IDEMPOTENCY_KEY, Key, KeySpace, RouteTarget,
         Selector, SignatureVerifier, guards,
@@ -123,6 +124,9 @@ pub struct Route {
     /// Settles unknown operations by asking the backend, or `false`.
     #[default(Switch(None))]
     pub reconcile: Switch<Reconcile>,
+    /// Stores each request, answers at once, and delivers it when the backend can take it.
+    #[default(Switch(None))]
+    pub queue: Switch<QueueSettings>,
     /// Whether its keys belong to its name, which they do if the file gives it both a name and a `when`.
     #[serde(skip)]
     pub has_own_keys: bool,
@@ -283,6 +287,7 @@ impl Route {
             signature: None,
             first_sent: FirstSent::Off,
             reconcile: Switch(None),
+            queue: Switch(None),
             ..if fits { self.clone() } else { Route::default() }
         }
     }
@@ -360,13 +365,34 @@ impl Route {
         }
     }
 
+    pub fn claim_terms(&self, purpose: Purpose, intent: Arc<Intent>, first_sent: Option<Timestamp>) -> ClaimTerms {
+        ClaimTerms {
+            purpose,
+            intent,
+            policy: self.policy(),
+            first_sent,
+            reruns_unknown: self.on_unknown == OnUnknown::Retry,
+            is_exempt: self.is_exempt_from_hold(),
+        }
+    }
+
+    /// Only a route that enforces has one.
+    pub fn queue(&self) -> Option<&QueueSettings> {
+        self.queue.as_ref().filter(|_| self.mode == Mode::Enforce)
+    }
+
+    pub fn order(&self) -> Option<&[Selector]> {
+        self.queue.as_ref()?.order.as_deref()
+    }
+
     pub fn probe_selectors(&self) -> impl Iterator<Item = &Selector> {
         self.reconcile.iter().flat_map(Reconcile::selectors).map(|(_, selector)| selector)
     }
 
     /// Every selector that reads the request, under the name of its setting.
     pub fn selectors(&self) -> impl Iterator<Item = (&'static str, &Selector)> {
-        let lists: [(_, &[_]); 6] = [
+        let lists: [(_, &[_]); 7] = [
+            ("queue.order", self.order().unwrap_or_default()),
             ("key", &self.key),
             ("scope", self.scope.selectors()),
             ("credentials", self.credentials.selectors()),

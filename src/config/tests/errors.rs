@@ -2,7 +2,7 @@ use super::{BACKEND, parse};
 
 /// Each line of `cases` is the settings, with `|` for a new line, then `=>` and how the message starts.
 #[track_caller]
-fn assert_refused(cases: &str) {
+pub fn assert_refused(cases: &str) {
     for (text, expected) in cases.lines().filter_map(|case| case.trim().split_once(" => ")) {
         let backend = if text.contains("upstreams") { "" } else { BACKEND };
         let shown = parse(&format!("{}\n{backend}", text.replace('|', "\n"))).err().map(|it| it.to_string());

@@ -2,6 +2,7 @@ mod cache;
 mod encryption;
 mod errors;
 mod limits;
+mod queue;
 mod routing;
 mod spellings;
 mod state_dir;

@@ -37,19 +37,19 @@ use crate::{
 
 pub struct Attempt {
     gateway: Arc<Gateway>,
-    route: Arc<RouteState>,
+    pub(super) route: Arc<RouteState>,
     upstream: Arc<Upstream>,
     permit: UpstreamPermit,
     /// `None` once it has been sent, unless `retry.when` could need it again.
     request: Option<Request<Body>>,
     asked: RequestUrl,
     /// The end of the route's `timeout`.
-    deadline: Instant,
+    pub(super) deadline: Instant,
     /// The request's span, and under it the current try's.
     request_span: Span,
     span: Span,
-    /// The client has been told of the timeout.
-    is_late: bool,
+    /// No client waits for the answer.
+    pub(super) is_late: bool,
     /// If a retry is never sent, the try before it is what counts.
     last_sent: Option<Box<AttemptResult>>,
 }
@@ -69,7 +69,7 @@ pub struct LateAttempt {
 
 /// A request that has been handed to a connection.
 #[expect(clippy::large_enum_variant, reason = "almost every exchange goes on to the large variant")]
-enum InFlight {
+pub(super) enum InFlight {
     AwaitingHead {
         pending: PendingAnswer,
         sent_at: Instant,
@@ -84,7 +84,7 @@ enum InFlight {
 }
 
 /// Why the wait for the backend ended.
-enum Received {
+pub(super) enum Received {
     Body(Result<Bytes, BufferError>),
     /// The head of an answer that its client reads as it comes.
     Stream(Box<Response<Body>>),
@@ -154,7 +154,7 @@ impl Attempt {
         }
     }
 
-    fn add_headers(&mut self, id: Id) {
+    pub(super) fn add_headers(&mut self, id: Id) {
         let Some(request) = &mut self.request else { return };
         let length = request.body().size_hint().lower();
         let headers = request.headers_mut();
@@ -168,7 +168,7 @@ impl Attempt {
     }
 
     /// Connects, checks the lease, and hands the request over.
-    async fn send(&mut self, claim: &mut Claim) -> Result<InFlight, AttemptResult> {
+    pub(super) async fn send(&mut self, claim: &mut Claim) -> Result<InFlight, AttemptResult> {
         // A request whose time has gone in waiting must not count against the backend.
         if Instant::now() >= self.deadline {
             return Err(AttemptResult::Withheld(Reason::Overloaded));
@@ -195,7 +195,7 @@ impl Attempt {
     }
 
     /// Waits for the whole answer, until `until` at the latest. It can be called again to wait longer.
-    async fn receive(&mut self, exchange: &mut InFlight, until: Instant) -> Received {
+    pub(super) async fn receive(&mut self, exchange: &mut InFlight, until: Instant) -> Received {
         let (gateway, evicted) = (self.gateway.clone(), self.permit.evicted());
         tokio::select! {
             biased;
@@ -273,7 +273,7 @@ impl Attempt {
         self.deadline.checked_duration_since(Instant::now()).map_or(*self.route.settings.grace, |left| left / 2)
     }
 
-    fn begin_stream(mut self, answer: Response<Body>) -> (Response<Body>, Box<StreamingAttempt>) {
+    pub(super) fn begin_stream(mut self, answer: Response<Body>) -> (Response<Body>, Box<StreamingAttempt>) {
         self.permit.end_retry(true);
         let (space, wait_for_space, (head, body)) = (self.space(), self.wait_for_space(), answer.into_parts());
         let Attempt { gateway, route, permit, deadline, request_span, span, .. } = self;
@@ -290,7 +290,12 @@ impl Attempt {
         (Response::from_parts(head, playback), Box::new(streaming))
     }
 
-    async fn result_of(&mut self, exchange: InFlight, received: Received, claim: &mut Claim) -> AttemptResult {
+    pub(super) async fn result_of(
+        &mut self,
+        exchange: InFlight,
+        received: Received,
+        claim: &mut Claim,
+    ) -> AttemptResult {
         let result = match (exchange, received) {
             (InFlight::ReadingBody { head, body: rest, classification, .. }, received) => {
                 let body = if let Received::Body(body) = received { body } else { Err(BufferError::CutOff) };
@@ -372,7 +377,7 @@ impl LateAttempt {
         if let Received::Stream(answer) = received {
             claim.count_sent();
             let (_, streaming) = attempt.begin_stream(*answer);
-            return streaming.settle(claim).await;
+            return drop(streaming.settle(claim).await);
         }
         let result = attempt.result_of(exchange, received, &mut claim).await;
         result.end_span(&attempt.span);

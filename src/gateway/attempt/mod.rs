@@ -1,5 +1,6 @@
 //! A claimed operation at the backend, from its first connection to its outcome.
 
+mod delivery;
 mod exchange;
 mod result;
 mod streaming;

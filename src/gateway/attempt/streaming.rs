@@ -15,7 +15,7 @@ use crate::{
         reporting::{report_outcome, store_span},
     },
     ledger::Claim,
-    operation::{Outcome, Reason},
+    operation::{Outcome, Reason, Record},
     telemetry::Span,
     transport::Recorder,
     upstream::UpstreamPermit,
@@ -35,7 +35,7 @@ pub struct StreamingAttempt {
 }
 
 impl StreamingAttempt {
-    pub async fn settle(self: Box<Self>, mut claim: Claim) {
+    pub async fn settle(self: Box<Self>, mut claim: Claim) -> Arc<Record> {
         let StreamingAttempt {
             gateway,
             route,
@@ -57,7 +57,7 @@ impl StreamingAttempt {
         let settle = async |claim: Claim, outcome| {
             report_outcome(&route, claim.id, &outcome, None);
             let _span = store_span(&request_span, "settle", &gateway);
-            claim.settle(outcome).await;
+            claim.settle(outcome).await
         };
         let outcome = {
             let mut ended = pin!(gateway.stop.run_until_cancelled(async {
@@ -78,9 +78,10 @@ impl StreamingAttempt {
         };
         span.end();
         let is_whole = matches!(outcome, Outcome::Completed { .. });
-        settle(claim, outcome).await;
+        let record = settle(claim, outcome).await;
         if is_whole {
             gateway.stop.run_until_cancelled(recorder.finish()).await;
         }
+        record
     }
 }

@@ -35,6 +35,8 @@ codes! {
     AttemptFailed = 409, RETRY, "The attempt that this request waited for did not take effect. Send it again.";
     OutcomeUnknown = 409, FINAL, "An earlier request with this key may have taken effect, and its outcome is not \
         known. It will not be sent again until that is settled. Do not repeat it with a new key.";
+    TooLate = 409, FINAL, "The operation has taken effect, may have, or is not in a queue, so it was not cancelled.";
+    Cancelled = 409, FINAL, "The operation was cancelled, and did not take effect. Use a new key to ask for it again.";
     AnswerUnavailable = 410, FINAL, "The operation took effect, but its answer is not available. Do not repeat it.";
     KeyTooOld = 412, FINAL, "This request may have taken effect when it was first sent, and any record of that is gone, \
         so it was not sent again. Find out whether it did before you repeat it with a new key.";
@@ -52,6 +54,7 @@ codes! {
     AnswerCutOff = 502, FINAL, "The backend began to answer, but its answer was cut off.";
     CircuitOpen = 503, RETRY, "The backend is in trouble and is being left to recover, so this request was not sent.";
     Overloaded = 503, RETRY, "The gateway has no room just now, so this request was not sent.";
+    QueueFull = 503, RETRY, "This route's queue is full, so this request was not accepted.";
     JwksUnavailable = 503, RETRY, "The keys that verify bearer tokens are unavailable, so this request was not sent.";
     AuthUnavailable = 503, RETRY, "The service that identifies callers is unavailable, so this request was not sent.";
     StoreUnavailable = 503, RETRY, "The gateway's records are unavailable, so this request was not sent. \
@@ -82,6 +85,7 @@ impl Code {
 pub enum Served {
     Forwarded,
     Replayed,
+    Queued,
     NoKey,
     Passed,
     Lookup,

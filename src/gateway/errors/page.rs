@@ -56,6 +56,8 @@ fn words(problem: &Problem) -> (&'static str, &'static str) {
             "Please check that cookies are allowed and that you are signed in. Then go back and try again.",
         ),
         (Code::NoRoute | Code::LookupForbidden, _) => ("This page is not available", "Please check its address."),
+        (Code::Cancelled, _) => ("Your request was cancelled", "To send it after all, go back and reload the form."),
+        (Code::TooLate, _) => ("It is too late to cancel", "Your request has gone through, or may have."),
         (Code::AttemptFailed | Code::NoResult, _) => {
             ("Your request did not go through", "Please go back and try again.")
         }
@@ -67,6 +69,7 @@ fn words(problem: &Problem) -> (&'static str, &'static str) {
             | Code::UpstreamUnreachable
             | Code::CircuitOpen
             | Code::Overloaded
+            | Code::QueueFull
             | Code::JwksUnavailable
             | Code::AuthUnavailable
             | Code::StoreUnavailable

@@ -11,7 +11,7 @@ use crate::{
     transport::{Body, has_token},
 };
 
-const OWN_HEADERS: &str = "Idempotent-Replayed, Idempotency-Protection, Retry-After, X-Should-Retry";
+const OWN_HEADERS: &str = "Idempotent-Replayed, Idempotency-Protection, Location, Retry-After, X-Should-Retry";
 
 /// A page's origin, which the `cors` setting lists.
 pub struct AllowedOrigin {

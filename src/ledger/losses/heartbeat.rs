@@ -75,7 +75,7 @@ impl Losses {
 
     /// A failure to check matters only to a claim that a loss would stop.
     pub(in crate::ledger) async fn check_for(&self, id: Id, terms: &ClaimTerms) -> Result<(), LedgerError> {
-        let would_stop = self.wanted_hold.covers(terms.is_exempt) || terms.first_sent.is_some();
+        let would_stop = self.wanted_hold.covers(terms.is_exempt) || terms.heeds_any_loss();
         self.check_for_claim(id).await.or_else(|error| if would_stop { Err(error) } else { Ok(()) })
     }
 

@@ -70,6 +70,11 @@ impl Losses {
         self.last.read().clone()
     }
 
+    /// `on_loss: continue`.
+    pub(super) fn are_tolerated(&self) -> bool {
+        self.wanted_hold == Hold::None
+    }
+
     pub fn hold_in_force(&self) -> Hold {
         self.last().map_or(Hold::None, |loss| loss.hold_in_force())
     }

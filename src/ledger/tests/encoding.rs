@@ -10,12 +10,12 @@ const OLD: u8 = 0;
 const NEW: u8 = 1;
 
 /// Key `n` is the 32 bytes from `n` upwards.
-fn with_keys(keys: &[u8]) -> config::StoreSettings {
+pub fn with_keys(keys: &[u8]) -> config::StoreSettings {
     let key = |first: &u8| BASE64_STANDARD.encode(Vec::from_iter(*first..first + 32)).parse().unwrap();
     config::StoreSettings { encryption_keys: keys.iter().map(key).collect(), ..Default::default() }
 }
 
-fn keyed(store: &Arc<Memory>, cache: Option<&Arc<Memory>>, keys: &[u8]) -> Arc<Ledger> {
+pub fn keyed(store: &Arc<Memory>, cache: Option<&Arc<Memory>>, keys: &[u8]) -> Arc<Ledger> {
     let ledger = ledger_on(store, cache);
     ledger.entries.codec.reload(&with_keys(keys));
     ledger
@@ -60,9 +60,11 @@ async fn every_write_is_encrypted_with_a_salt_of_its_own() {
     ledger.outbox.postpone(ledger.outbox.read(event).await.unwrap().unwrap(), HOUR).await.unwrap();
     check(&store, event);
 
-    ledger.records.reschedule(ID, |record| record.postponed(ledger.now() + HOUR)).await.unwrap();
+    ledger.records.apply(ID, |record, _| record.postponed(ledger.now() + HOUR)).await.unwrap();
     check(&store, ID);
-    assert!(ledger.records.write_unchanged(ID, &ledger.entries.get(ID).await.unwrap().stored.unwrap()).await.unwrap());
+    assert!(
+        ledger.records.write_unchanged(ID, &ledger.entries.get(ID).await.unwrap().stored.unwrap(), None).await.unwrap()
+    );
     check(&store, ID);
 
     let answer = Some(Answer::new(Vec::new(), "shown once".into()));

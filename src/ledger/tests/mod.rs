@@ -5,6 +5,7 @@ mod corrections;
 mod encoding;
 mod guards;
 mod losses;
+mod queue;
 mod readers;
 mod sharing;
 
@@ -15,7 +16,7 @@ use tokio::time::{Instant, sleep};
 use super::*;
 use crate::{
     config,
-    operation::{Annotation, ClaimTerms, GuardName, Id, Outcome, Phase, Reason, Record, ResolvedBy, Verdict},
+    operation::{Annotation, ClaimTerms, GuardName, Id, Outcome, Phase, Purpose, Reason, Record, ResolvedBy, Verdict},
     resilience::{CallerId, Capacity, Holding, HoldingKind, Refusal, Shares},
     store::{Entry, Index, IndexTimes, StoreCache},
     testing::{HOUR, Health, LEASE, Memory, POLICY, SILENCE, codec, intent, kept},
@@ -47,6 +48,7 @@ fn request(id: Id, admission: Result<(), Refusal>) -> ClaimRequest {
     ClaimRequest {
         id,
         terms: ClaimTerms {
+            purpose: Purpose::Send,
             intent: intent(1, 1),
             policy: POLICY,
             first_sent: None,

@@ -76,10 +76,11 @@ async fn a_waiter_hears_of_the_end_on_any_gateway_or_gives_up_at_its_deadline() 
 #[tokio::test(start_paused = true)]
 async fn the_poll_ends_when_its_last_waiter_has_gone() {
     let (_, ledger) = fresh();
-    let _claim = ledger.sent(ID).await;
+    let (_claim, runtime) = (ledger.sent(ID).await, tokio::runtime::Handle::current().metrics());
+    let tasks_before = runtime.num_alive_tasks();
     ledger.records.wait_while_running(ID, 1, Instant::now() + A_WHILE).await;
     sleep(A_WHILE).await;
-    assert_eq!(tokio::runtime::Handle::current().metrics().num_alive_tasks(), 0);
+    assert_eq!(runtime.num_alive_tasks(), tasks_before);
 }
 
 #[tokio::test(start_paused = true)]

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{Damaged, Keyring, format1, format2};
+use super::{Damaged, KeyId, Keyring, format1, format2};
 use crate::operation::{Id, Record, Timestamp, Token};
 
 pub struct Codec {
@@ -23,6 +23,11 @@ impl Codec {
             Some(&format2::FORMAT) => format2::decode(&self.keys, id, bytes),
             _ => format1::decode(bytes),
         }
+    }
+
+    /// The key that encrypts a record, if any does.
+    pub fn key_of(bytes: &[u8]) -> Option<KeyId> {
+        Keyring::key_of(bytes, format2::HEADER_LENGTH).filter(|_| bytes.starts_with(&[format2::FORMAT]))
     }
 
     /// When a record last changed its state, which format 2 shows without a key.

@@ -13,13 +13,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{
-    Damaged, Keyring,
+    Damaged, Keyring, ticket,
     wire::{Reader, Writer},
 };
-use crate::operation::{Cutoff, Id, Record, Timestamp, Token, body::StoredBody};
+use crate::operation::{Cutoff, Event, Id, Record, Timestamp, Token, body::StoredBody, history::HistoryEntry};
 
 pub const FORMAT: u8 = 2;
-const HEADER_LENGTH: usize = 17;
+pub const HEADER_LENGTH: usize = 17;
 
 /// The body is a zstd frame, made with the dictionary. Its field is the size that the frame expands to.
 const COMPRESSED: u64 = 1;
@@ -29,14 +29,18 @@ const NAMED: u64 = 2;
 const CORRECTED: u64 = 4;
 /// The hash of the credentials is the wide one. It has no fields.
 const WIDE_CREDENTIALS: u64 = 8;
-const KNOWN_FEATURES: u64 = COMPRESSED | NAMED | CORRECTED | WIDE_CREDENTIALS;
+/// It has one of the queue's states or events. Its field is its ticket, if it still has one.
+const QUEUE: u64 = 16;
+const KNOWN_FEATURES: u64 = COMPRESSED | NAMED | CORRECTED | WIDE_CREDENTIALS | QUEUE;
 
 /// What a record needs beyond its head, if it is stored with `body`.
 fn features(record: &Record, body: Option<&StoredBody>) -> u64 {
+    let is_of_queue = |entry: &HistoryEntry| entry.event as u8 >= Event::Queued as u8;
     let needs = [
         (COMPRESSED, matches!(body, Some(StoredBody::Compressed { .. }))),
         (NAMED, record.history.iter().any(|entry| entry.by.is_some())),
         (CORRECTED, record.cutoff.is_some()),
+        (QUEUE, record.ticket.is_some() || record.is_being_accepted() || record.history.iter().any(is_of_queue)),
         (WIDE_CREDENTIALS, record.intent.credentials.wide.is_some()),
     ];
     needs.into_iter().filter(|(_, is_needed)| *is_needed).map(|(feature, _)| feature).sum()
@@ -58,6 +62,9 @@ pub fn encode(keys: &Keyring, id: Id, version: Token, record: &Record, body: Opt
     if let Some(Cutoff { attempts, at }) = record.cutoff {
         fields.number(attempts.into());
         fields.number(at.0);
+    }
+    if features & QUEUE != 0 {
+        fields.list(record.ticket.as_slice(), |fields, it| ticket::write(fields, it));
     }
     keys.seal(id, &header, &[&fields.0, body.map(StoredBody::as_stored).unwrap_or_default()])
 }
@@ -81,9 +88,14 @@ fn read(features: u64, mut fields: Reader, payload: &Bytes) -> Option<Record> {
         0 => None,
         _ => Some(Cutoff { attempts: fields.number()?.try_into().ok()?, at: Timestamp(fields.number()?) }),
     };
+    let mut ticket =
+        if features & QUEUE == 0 { None } else { fields.list(|it| ticket::read(it, payload).map(Box::new))?.pop() };
     let body = payload.slice_ref(fields.0);
     let body = if let Some(size) = size { StoredBody::from_frame(body, size)? } else { StoredBody::Plain(body) };
-    let mut record = Record { cutoff, ..Record::read_head(&mut Reader(head), payload, body)? };
+    if let Some(refusal) = ticket.as_mut().and_then(|ticket| ticket.refusal.as_mut()?.answer.as_mut()) {
+        refusal.body = body.clone();
+    }
+    let mut record = Record { cutoff, ticket, ..Record::read_head(&mut Reader(head), payload, body)? };
     if features & WIDE_CREDENTIALS != 0 {
         let credentials = &mut Arc::make_mut(&mut record.intent).credentials;
         credentials.wide = credentials.narrow.take();

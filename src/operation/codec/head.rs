@@ -21,10 +21,13 @@ const COMPLETED: u8 = 2;
 const COMPLETED_WITHOUT_ANSWER: u8 = 3;
 const FAILED: u8 = 4;
 const REJECTED: u8 = 5;
+const ACCEPTING: u8 = 6;
+const QUEUED: u8 = 7;
+const CANCELLED: u8 = 8;
 
 impl Record {
     pub(super) fn body(&self) -> Option<&StoredBody> {
-        self.answer().map(|answer| &answer.body)
+        self.answer().or(self.refusal().map(|(_, answer)| answer)).map(|answer| &answer.body)
     }
 
     pub(super) fn write_head(&self, out: &mut Writer) {
@@ -69,6 +72,7 @@ impl Record {
                 .filter(|history| history.len() <= MAX_ENTRIES)?,
             state: read_state(head, whole, body)?,
             cutoff: None,
+            ticket: None,
         };
         // A withdrawn record is stored as a rejected one that expired at once.
         let is_withdrawn = record.phase() == Phase::Rejected && record.expires_at == record.updated_at;
@@ -124,13 +128,19 @@ fn write_state(out: &mut Writer, state: &State) {
         State::Completed { status, answer: Some(answer) } => {
             out.byte(COMPLETED);
             out.status(*status);
-            out.raw(&answer.sha256);
-            out.list(&answer.headers, headers::write);
+            write_answer(out, answer);
         }
         State::Completed { status, answer: None } => {
             out.byte(COMPLETED_WITHOUT_ANSWER);
             out.status(*status);
         }
+        State::Accepting { holder, until } => {
+            out.byte(ACCEPTING);
+            out.raw(&holder.0.to_be_bytes());
+            out.number(until.0);
+        }
+        State::Queued => out.byte(QUEUED),
+        State::Cancelled => out.byte(CANCELLED),
         State::Failed => out.byte(FAILED),
         State::Rejected { reason } => out.raw(&[REJECTED, *reason as u8]),
         State::Withdrawn => out.raw(&[REJECTED, Reason::StoreUnavailable as u8]),
@@ -145,15 +155,13 @@ fn read_state(head: &mut Reader, whole: &Bytes, body: StoredBody) -> Option<Stat
             reason: Reason::from_repr(head.byte()?)?,
             ask_at: head.optional()?.map(Timestamp),
         },
-        COMPLETED => State::Completed {
-            status: head.status()?,
-            answer: Some(Answer {
-                sha256: head.array()?,
-                headers: head.list(|head| headers::read(head, whole))?,
-                body,
-            }),
-        },
+        COMPLETED => State::Completed { status: head.status()?, answer: Some(read_answer(head, whole, body)?) },
         COMPLETED_WITHOUT_ANSWER => State::Completed { status: head.status()?, answer: None },
+        ACCEPTING => {
+            State::Accepting { holder: Token(u64::from_be_bytes(head.array()?)), until: Timestamp(head.number()?) }
+        }
+        QUEUED => State::Queued,
+        CANCELLED => State::Cancelled,
         FAILED => State::Failed,
         REJECTED => State::Rejected { reason: Reason::from_repr(head.byte()?)? },
         _ => return None,
@@ -162,28 +170,46 @@ fn read_state(head: &mut Reader, whole: &Bytes, body: StoredBody) -> Option<Stat
 
 fn write_claim(out: &mut Writer, OpenClaim { holder, policy, claimed_at, doubt }: &OpenClaim) {
     out.raw(&holder.0.to_be_bytes());
-    for duration in [policy.retention, policy.unknown_retention, policy.max_duration] {
-        out.number(duration.as_millis() as u64);
-    }
-    out.optional(policy.reconcile_after.map(|after| after.as_millis() as u64));
+    write_policy(out, policy);
     out.number(claimed_at.0);
     out.byte(doubt.map_or(0, |reason| reason as u8));
 }
 
 fn read_claim(head: &mut Reader) -> Option<OpenClaim> {
-    let millis = std::time::Duration::from_millis;
     Some(OpenClaim {
         holder: Token(u64::from_be_bytes(head.array()?)),
-        policy: RecordPolicy {
-            retention: millis(head.number()?),
-            unknown_retention: millis(head.number()?),
-            max_duration: millis(head.number()?),
-            reconcile_after: head.optional()?.map(millis),
-        },
+        policy: read_policy(head)?,
         claimed_at: Timestamp(head.number()?),
         doubt: match head.byte()? {
             0 => None,
             reason => Some(Reason::from_repr(reason)?),
         },
     })
+}
+
+pub fn write_policy(out: &mut Writer, policy: &RecordPolicy) {
+    for duration in [policy.retention, policy.unknown_retention, policy.max_duration] {
+        out.number(duration.as_millis() as u64);
+    }
+    out.optional(policy.reconcile_after.map(|after| after.as_millis() as u64));
+}
+
+pub fn read_policy(head: &mut Reader) -> Option<RecordPolicy> {
+    let millis = std::time::Duration::from_millis;
+    Some(RecordPolicy {
+        retention: millis(head.number()?),
+        unknown_retention: millis(head.number()?),
+        max_duration: millis(head.number()?),
+        reconcile_after: head.optional()?.map(millis),
+    })
+}
+
+/// All but its body.
+pub fn write_answer(out: &mut Writer, answer: &Answer) {
+    out.raw(&answer.sha256);
+    out.list(&answer.headers, headers::write);
+}
+
+pub fn read_answer(head: &mut Reader, whole: &Bytes, body: StoredBody) -> Option<Answer> {
+    Some(Answer { sha256: head.array()?, headers: head.list(|head| headers::read(head, whole))?, body })
 }

@@ -16,7 +16,7 @@ use crate::operation::Id;
 pub type Salt = [u8; 16];
 
 /// Names a key in what it encrypts, and in the log. It does not help to find the key.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct KeyId(pub(super) [u8; 4]);
 
 pub struct MasterKey {

@@ -69,6 +69,11 @@ impl Keyring {
         }
     }
 
+    /// The key that encrypts what is sealed behind a header of this length, if any does.
+    pub fn key_of(sealed: &[u8], header_length: usize) -> Option<KeyId> {
+        sealed.get(header_length..)?.strip_prefix(&[ENCRYPTED])?.first_chunk().copied().map(KeyId)
+    }
+
     fn decrypt(&self, id: Id, sealed: &[u8], start: usize) -> Result<Bytes, Damaged> {
         let mut rest = Reader(&sealed[start..]);
         let (key_id, salt) = rest.array().map(KeyId).zip(rest.array()).ok_or(Damaged::Corrupt)?;

@@ -9,11 +9,14 @@ mod head;
 mod headers;
 mod key;
 mod keyring;
+mod request;
+mod ticket;
 mod wire;
 
 pub use self::{
     choice::Codec,
     damaged::Damaged,
-    key::{MasterKey, Salt},
+    key::{KeyId, MasterKey, Salt},
     keyring::Keyring,
+    request::StoredRequest,
 };

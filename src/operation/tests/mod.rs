@@ -2,6 +2,9 @@ mod codec;
 mod corrections;
 mod format2;
 mod lineage;
+mod lines;
+mod queue;
+mod queue_walks;
 mod transitions;
 mod walks;
 

@@ -6,6 +6,7 @@ mod headers;
 mod keys;
 mod paths;
 mod pinned;
+mod signatures;
 
 use std::io::Write;
 
