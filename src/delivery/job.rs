@@ -118,7 +118,7 @@ async fn deliver(gateway: &Arc<Gateway>, id: Id, record: &Record) -> Result<Repo
 
     let attempt =
         Attempt::new(gateway, route, upstream, permit, request, began + *route.settings.timeout, Span::default());
-    let (record, status) = attempt.deliver(claim).await;
+    let (record, status) = attempt.deliver(*claim).await;
     let (route, state) = (&summary.route, record.phase().to_string());
     tracing::info!(route, %id, attempt = record.attempts, state, status, ms = began.elapsed().as_millis() as u64, "delivery");
     counter!(metric::DELIVERIES, "route" => route.clone(), "state" => state).increment(1);

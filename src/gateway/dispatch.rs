@@ -1,6 +1,6 @@
 //! Chooses how a request is served: protected, passed through, or answered as a lookup or a CORS preflight.
 
-use std::{panic::resume_unwind, sync::Arc};
+use std::{pin::pin, sync::Arc};
 
 use http::{Request, Response, request::Parts};
 
@@ -18,7 +18,7 @@ use super::{
 use crate::{
     config::ErrorProtocol,
     content::Content,
-    resilience::{Holder, boxed},
+    resilience::{Holder, boxed, run_to_end},
     transport::Body,
 };
 
@@ -32,7 +32,7 @@ pub async fn handle(
     let config = gateway.config();
     let mut request = Box::new(ClientRequest::new(request, peer, config.settings.trusted_proxies.as_deref()));
     let route = config.route_for(&request.head.method, request.host(), &request.path).clone();
-    let mut context = RequestContext::new(gateway, config, route, &request);
+    let mut context = Box::new(RequestContext::new(gateway, config, route, &request));
     let origin = allowed_origin(&context.config, &request.head);
     if let Some(preflight) = origin.as_ref().and_then(|origin| origin.preflight(&context.config, &request)) {
         return preflight;
@@ -77,26 +77,28 @@ pub async fn handle(
     answer
 }
 
-/// hyper drops a request's future when its client leaves, but a claim that has been written must be settled. So a
-/// protected request runs in a task of its own.
-async fn protect_to_the_end(
-    mut context: RequestContext,
+/// hyper drops a request's future when its client leaves, but a claim that has been written must be settled.
+fn protect_to_the_end(
+    mut context: Box<RequestContext>,
     mut request: Box<ClientRequest>,
-) -> (RequestContext, Box<ClientRequest>, Result<Protected, Problem>) {
-    let task = context.gateway.attempts.clone().spawn(context.caller.scope(boxed(|| async move {
-        let mut protected = protect(&mut context, &mut request).await;
-        // It lacks the key that its route reads, but may have an `Idempotency-Key`.
-        if matches!(protected, Ok(Protected::PassThrough(Served::NoKey))) && fall_back(&mut context, &request) {
-            protected = Box::pin(protect(&mut context, &mut request)).await;
-        }
-        if protected.as_ref().is_err_and(|problem| problem.code == Code::CredentialsChanged)
-            && !context.route.observes()
-        {
-            report_other_credentials(&context.route, &request.head.headers, context.has_guessable_key);
-        }
+) -> impl Future<Output = (Box<RequestContext>, Box<ClientRequest>, Result<Protected, Problem>)> {
+    run_to_end(|| async move {
+        let _awaited_by_drain = context.gateway.attempts.token();
+        let protected = context.caller.scope(pin!(protect_or_fall_back(&mut context, &mut request))).await;
         (context, request, protected)
-    })));
-    task.await.unwrap_or_else(|failure| resume_unwind(failure.into_panic()))
+    })
+}
+
+async fn protect_or_fall_back(context: &mut RequestContext, request: &mut ClientRequest) -> Result<Protected, Problem> {
+    let mut protected = protect(context, request).await;
+    // It lacks the key that its route reads, but may have an `Idempotency-Key`.
+    if matches!(protected, Ok(Protected::PassThrough(Served::NoKey))) && fall_back(context, request) {
+        protected = Box::pin(protect(context, request)).await;
+    }
+    if protected.as_ref().is_err_and(|problem| problem.code == Code::CredentialsChanged) && !context.route.observes() {
+        report_other_credentials(&context.route, &request.head.headers, context.has_guessable_key);
+    }
+    protected
 }
 
 /// Checks the request, settles its route, and learns how its client expects an error to look. True if it is protected.

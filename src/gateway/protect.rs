@@ -111,13 +111,13 @@ pub async fn protect(context: &mut RequestContext, request: &mut ClientRequest) 
         // Only the end of a stream waits for the store.
         AttemptProgress::Streaming(answer, streaming) => {
             let record = claim.record().clone();
-            gateway.attempts.spawn(context.caller.scope(streaming.settle(claim)));
+            gateway.attempts.spawn(context.caller.scope(streaming.settle(*claim)));
             (Ok(answer), record)
         }
         // The client's time is up. The attempt listens on, and settles the operation for the client's next try.
         AttemptProgress::Overdue(late) => {
             let record = claim.record().clone();
-            gateway.attempts.spawn(context.caller.scope(late.settle(claim)));
+            gateway.attempts.spawn(context.caller.scope(late.settle(*claim)));
             (Err(Code::UpstreamTimeout.into()), record)
         }
     };

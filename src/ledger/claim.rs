@@ -57,7 +57,7 @@ impl ClaimRequest {
 
 pub enum ClaimResult {
     /// The store holds this claim, and no other.
-    Won(Claim),
+    Won(Box<Claim>),
     /// The key is taken: by this same request, or by another.
     Taken(Arc<Record>),
     Denied(Denial),
@@ -74,7 +74,7 @@ pub enum Denial {
     /// There is no stored request to deliver.
     NoRecord,
     /// Only for a request that `runs_without_store`. The claim protects nothing, but records the outcome if it can.
-    StoreDown(Claim),
+    StoreDown(Box<Claim>),
 }
 
 impl Ledger {
@@ -138,7 +138,8 @@ impl Ledger {
             let is_retry = stored.is_some_and(|record| record.is_retried_by(intent));
             let denied = |denial| Some(ClaimResult::Denied(denial));
             pending = None;
-            match (self.judge(request, stored), if is_retry { capacity.retry } else { capacity.first_attempt }) {
+            let availability = request.terms.judge(stored, self.losses.last().as_deref(), now);
+            match (availability, if is_retry { capacity.retry } else { capacity.first_attempt }) {
                 (Availability::Taken, _) => {
                     (None, seen.value().cloned().map(ClaimResult::Taken).or(denied(Denial::NoRecord)))
                 }
@@ -159,7 +160,7 @@ impl Ledger {
                     (write.witness, write.room) = (witness, Some(request.max_response));
                     let claim = pending.insert(Claim::new(self, request, seen.stored.clone(), holder, record.clone()));
                     if seen.read_at.is_none() && seen.stored.is_none() && self.entries.store.takes_companions() {
-                        write.companion = claim.guard_entry().map(Box::new);
+                        write.companion = claim.guard_entry().map(Arc::new);
                     }
                     claim.sends_guard = write.companion.is_some();
                     (Some((record, write)), None)
@@ -227,7 +228,7 @@ impl Ledger {
     async fn store_failed(
         self: &Arc<Self>,
         request: &ClaimRequest,
-        pending: Option<Claim>,
+        pending: Option<Box<Claim>>,
         error: StoreError,
     ) -> Result<ClaimResult, LedgerError> {
         // A store that is busy has answered, so it is not down.
@@ -254,7 +255,7 @@ impl Ledger {
     }
 
     /// The last two steps.
-    async fn confirm(&self, request: &ClaimRequest, mut claim: Claim) -> Result<ClaimResult, LedgerError> {
+    async fn confirm(&self, request: &ClaimRequest, mut claim: Box<Claim>) -> Result<ClaimResult, LedgerError> {
         let checked = match claim.is_vouched {
             true => Ok(None),
             false => self.check_for_loss(request, claim.attempt.replaced.as_deref()).await,

@@ -58,7 +58,7 @@ impl Claim {
         replaced: Option<Versioned<Arc<Record>>>,
         holder: Token,
         running: Arc<Record>,
-    ) -> Claim {
+    ) -> Box<Claim> {
         let (replaced_version, replaced) = replaced.map(|it| (it.version, it.value)).unzip();
         let attempt = Claimant {
             is_recorded: false,
@@ -73,7 +73,7 @@ impl Claim {
             written: None,
             longest_lifetime,
         };
-        Claim {
+        Box::new(Claim {
             ledger: ledger.clone(),
             id: *id,
             attempt,
@@ -83,22 +83,23 @@ impl Claim {
             guards: guards.iter().map(guard).collect(),
             sends_guard: false,
             is_vouched: false,
-        }
+        })
     }
 
     /// The store has taken the claim, which was `sent` at this moment.
-    pub(super) fn acknowledged(mut self, sent: Instant) -> Claim {
+    pub(super) fn acknowledged(mut self: Box<Self>, sent: Instant) -> Box<Claim> {
         if let Some(guard) = self.guards.first_mut().filter(|_| self.sends_guard) {
             guard.written = Some(Versioned { version: self.mine.version, value: guard.alone() });
         }
         (self.attempt.is_recorded, self.attempt.may_have_rival) = (true, self.lacks_guard());
-        Claim { lease: Lease::starting(sent, self.ledger.lease), ..self }
+        self.lease = Lease::starting(sent, self.ledger.lease);
+        self
     }
 
     /// The request goes on although its guard could not be written.
-    pub(super) fn unprotected(mut self) -> Claim {
-        self.attempt.is_recorded = false;
-        Claim { lease: Lease::NeverAcknowledged, ..self }
+    pub(super) fn unprotected(mut self: Box<Self>) -> Box<Claim> {
+        (self.attempt.is_recorded, self.lease) = (false, Lease::NeverAcknowledged);
+        self
     }
 
     pub(super) fn lacks_guard(&self) -> bool {

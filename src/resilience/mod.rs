@@ -15,6 +15,7 @@ mod caution;
 mod fairness_tests;
 mod pace;
 mod rate;
+mod run_to_end;
 mod shares;
 mod tally;
 #[cfg(test)]
@@ -30,4 +31,5 @@ pub use capacity::{Capacity, Refusal};
 pub use caution::{Caution, DeliveryEnd};
 pub use pace::{Pace, STALLED_AFTER};
 pub use rate::RateLimiter;
+pub use run_to_end::run_to_end;
 pub use shares::{Holder, Holding, HoldingKind, SMALL_BODY, Shares, Usage, attach};

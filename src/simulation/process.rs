@@ -1,8 +1,8 @@
 //! A gateway's process, and what can befall it.
 //!
 //! All gateways share one runtime, so a fault is applied where a process meets the world. After a crash, nothing of
-//! it reaches the store or the backend. A pause freezes its recovery work and its answers to clients between two
-//! polls. The tasks that it has spawned, attempts among them, go on until they connect to the backend,
+//! it reaches the store or the backend. A pause freezes its recovery work and its clients' requests between two
+//! polls. The tasks that it has spawned, late attempts among them, go on until they connect to the backend,
 //! but cut off from the store.
 
 use std::{

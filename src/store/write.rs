@@ -1,6 +1,6 @@
 //! A compare-and-swap of one entry, and its result.
 
-use std::{borrow::Borrow, time::Duration};
+use std::{borrow::Borrow, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
@@ -26,7 +26,7 @@ pub struct Write {
     pub room: Option<usize>,
     /// Only for a new claim, in a store that `takes_companions`. Both are inserted in one atomic step, or neither is. If
     /// only the companion's id is taken, the write fails with `CompanionTaken`.
-    pub companion: Option<Box<Entry>>,
+    pub companion: Option<Arc<Entry>>,
 }
 
 #[derive(Clone, Debug)]

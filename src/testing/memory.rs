@@ -121,7 +121,7 @@ impl Memory {
                 self.put(entry, old_indexes);
                 events
                     .into_iter()
-                    .chain(companion.map(|it| *it))
+                    .chain(companion.as_deref().cloned())
                     .for_each(|other| self.put(other, IndexTimes::default()));
                 landed
             }

@@ -9,7 +9,7 @@ async fn claim(ledger: &Arc<Ledger>, caller: u8, is_person: bool) -> Option<Clai
     match ledger.claim(ClaimRequest { guards, ..request(Id([caller; 16]), Ok(())) }).await.unwrap() {
         ClaimResult::Won(mut claim) => {
             claim.count_sent();
-            Some(claim)
+            Some(*claim)
         }
         ClaimResult::Denied(Denial::OtherCredentials) => None,
         _ => panic!("the key was neither won nor guarded"),

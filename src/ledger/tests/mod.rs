@@ -71,7 +71,7 @@ impl Ledger {
 
     async fn won(self: &Arc<Self>, id: Id) -> Claim {
         let Ok(ClaimResult::Won(claim)) = self.try_claim(id, Ok(())).await else { panic!("the key was not won") };
-        claim
+        *claim
     }
 
     async fn sent(self: &Arc<Self>, id: Id) -> Claim {

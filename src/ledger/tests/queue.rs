@@ -22,7 +22,7 @@ impl Ledger {
     async fn claim_to(self: &Arc<Self>, purpose: Purpose, id: Id, guards: &[GuardName]) -> Option<Claim> {
         let terms = ClaimTerms { purpose, ..request(id, Ok(())).terms };
         let result = self.claim(ClaimRequest::for_queue(id, terms, guards.into(), 1000)).await.unwrap();
-        if let ClaimResult::Won(claim) = result { Some(claim) } else { None }
+        if let ClaimResult::Won(claim) = result { Some(*claim) } else { None }
     }
 
     async fn accepted(self: &Arc<Self>, id: Id, terms: QueueTerms) -> Arc<Record> {
