@@ -33,8 +33,8 @@ pub struct BodyBuffer {
     upload: Option<Arc<UploadProgress>>,
 }
 
-/// Bytes in small allocations, since one that grew by doubling would leave much freed memory behind. A body of a declared
-/// length moves into one allocation once half of it has come.
+/// Bytes in small allocations, since one that grew by doubling would leave much freed memory behind. A body of a
+/// declared length moves into one allocation once its space is reserved, or half of it has come.
 #[derive(Default)]
 struct Pieces {
     pieces: Vec<Vec<u8>>,
@@ -42,9 +42,9 @@ struct Pieces {
 }
 
 impl Pieces {
-    fn push(&mut self, chunk: &[u8], declared: usize) {
-        self.size += chunk.len();
-        if (declared / 2..declared).contains(&self.size)
+    fn push(&mut self, chunk: &[u8], declared: usize, is_reserved: bool) {
+self.size += chunk.len();
+if (if is_reserved { 0 } else { declared / 2 }..declared).contains(&self.size)
             && self.pieces.first().is_none_or(|it| it.capacity() < declared)
         {
             let mut whole = Vec::with_capacity(declared);
@@ -86,13 +86,13 @@ impl BodyBuffer {
         let mut reserved = self.reserve(if is_ahead { declared } else { body.buffered.len() }, declared).await;
         while reserved.is_ok() && body.has_more() {
             if !body.buffered.is_empty() {
-                self.earlier.push(&take(&mut body.buffered), declared);
+                self.earlier.push(&take(&mut body.buffered), declared, is_ahead);
             }
             body.buffered = self.next_chunk(body).await?;
             reserved = self.reserve(self.earlier.size + body.buffered.len(), declared).await;
         }
         if self.earlier.size > 0 {
-            self.earlier.push(&body.buffered, declared);
+            self.earlier.push(&body.buffered, declared, false);
             body.buffered = take(&mut self.earlier).join();
         }
         body.buffered = attach(take(&mut body.buffered), self.space.take());

@@ -6,6 +6,8 @@ pub const SMALL_BODY: usize = 16 << 10;
 pub const ANSWERS_RESERVE: usize = 32 << 20;
 /// Large uploads and replays leave one part in this many to small ones.
 const SMALL_SHARE: usize = 16;
+/// Answers leave one part in this many, since each also keeps a backend connection and its buffers in use.
+const ANSWERS_MARGIN: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum HoldingKind {
@@ -32,12 +34,13 @@ impl Account {
     pub fn allows(&self, kind: HoldingKind, from: usize, to: usize, is_behind: impl FnOnce() -> bool) -> bool {
         let more = to.saturating_sub(from);
         let fits = |limit: usize| self.held.saturating_add(more) <= limit;
-        let reserve = self.limit.min(ANSWERS_RESERVE);
+        let (reserve, for_answers) = (self.limit.min(ANSWERS_RESERVE), self.limit - self.limit / ANSWERS_MARGIN);
         match kind {
             _ if more == 0 => true,
             HoldingKind::Unread => true,
             HoldingKind::Place => fits(self.limit),
             HoldingKind::Answer if to <= SMALL_BODY || self.answers.saturating_add(more) <= reserve => true,
+            HoldingKind::Answer if self.answers > from && self.answers.saturating_add(more) > for_answers => false,
             HoldingKind::Repeatable if to <= SMALL_BODY => fits(self.limit.saturating_add(self.answers.min(reserve))),
             HoldingKind::Repeatable if self.held > from => fits(self.limit - self.limit / SMALL_SHARE) && !is_behind(),
             HoldingKind::Answer | HoldingKind::Repeatable => fits(self.limit) && !is_behind(),
