@@ -28,7 +28,7 @@ use super::{
 };
 use crate::{
     operation::{Canceller, Codec, Damaged, GuardName, Holders, Id, Intent, Phase, Record, RecordPolicy, Token},
-    store::{Entry, Write},
+    store::{Entry, IndexTimes, Write},
 };
 
 const GATHER_FOR: Duration = Duration::from_millis(20);
@@ -117,6 +117,9 @@ impl Guards {
         if !rivals.is_empty() && !Box::pin(self.make_way(rivals, intent)).await? {
             return Ok((None, false));
         }
+        // A full Redis takes only a write that first leaves an index, and a delivery must be able to keep its guard.
+        let is_kept = found.as_ref().is_some_and(|holders| holders.ids().contains(&operation));
+        let old_indexes = if is_kept { IndexTimes::ANY } else { IndexTimes::default() };
         let people = match found {
             Some(full) if is_person && full.is_full() => self.that_may_have_run(full.ids().to_vec(), intent).await?,
             Some(Holders::People(people)) => people,
@@ -124,7 +127,7 @@ impl Guards {
         };
         let holders = Holders::after(operation, is_person, people);
         let lifetime = if holders.ids().len() > 1 { guard.longest_lifetime } else { lifetime };
-        let write = Write::insert(self.entry(guard.name, &holders, version, lifetime));
+        let write = Write { old_indexes, ..Write::insert(self.entry(guard.name, &holders, version, lifetime)) };
         Ok((Some((holders, write)), true))
     }
 

@@ -156,10 +156,10 @@ impl Records {
             ..Write::insert(self.entry(id, version, &record))
         };
         if old.is_none_or(|old| record.is_news_after(old)) {
-            write.events = self.outbox.events_for(id, version, &record);
+            write.attachments = self.outbox.events_for(id, version, &record);
         }
         if old.is_some_and(|old| old.ticket.is_some()) && record.ticket.is_none() {
-            write.events.push(blank(id.of_request(), Duration::ZERO));
+            write.attachments.push(blank(id.of_request(), Duration::ZERO));
         }
         // Its holder may only be paused, and its acceptance would land where there is no record.
         if old.is_some_and(Record::is_being_accepted) && record.is_free() {

@@ -15,10 +15,10 @@ use super::{
 };
 use crate::{
     ledger::{LOSS_ID, decode_loss},
-    operation::{Event, Id, Phase, Timestamp},
+    operation::{Event, Id, Phase, QueueId, Timestamp},
     store::{
-        Cache, Entry, Index, IndexPosition, ScanCursor, ScanPage, ScanPurpose, Store, StoreCache, StoreError,
-        StoreFuture, Swap, Timed, Write,
+        Cache, Entry, Index, IndexPosition, QueueCounts, QueueList, ScanCursor, ScanPage, ScanPurpose, Store,
+        StoreCache, StoreError, StoreFuture, Swap, Timed, Write,
     },
     testing::{Memory, codec},
 };
@@ -158,6 +158,20 @@ impl Store for Faulty {
 
     fn count(&self, index: Index) -> StoreFuture<'_, u64> {
         self.memory.count(index)
+    }
+
+    fn page_queue(
+        &self,
+        queue: QueueId,
+        list: QueueList,
+        after: Option<IndexPosition>,
+        limit: usize,
+    ) -> StoreFuture<'_, Vec<IndexPosition>> {
+        self.memory.page_queue(queue, list, after, limit)
+    }
+
+    fn count_queues(&self, queues: Vec<QueueId>) -> StoreFuture<'_, Vec<QueueCounts>> {
+        self.memory.count_queues(queues)
     }
 
     fn scan(&self, from: Option<ScanCursor>, purpose: ScanPurpose) -> StoreFuture<'_, ScanPage> {

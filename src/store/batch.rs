@@ -35,7 +35,7 @@ pub trait BatchItem {
 
 impl BatchItem for super::Write {
     fn size(&self) -> usize {
-        self.entry.bytes.len()
+        self.entry.bytes.len() + self.attachments.iter().map(|it| it.bytes.len()).sum::<usize>()
     }
 }
 

@@ -55,21 +55,18 @@ pub trait Store: Send + Sync {
 
     fn count(&self, index: Index) -> StoreFuture<'_, u64>;
 
-    /// [`Store::page`] for one of a queue's lists.
+    /// [`Store::page`] for one of a queue's lists. A part that is down is left out of `Ready`, so that it does not stop
+    /// the work of the others.
     fn page_queue(
         &self,
-        _: QueueId,
-        _: QueueList,
-        _after: Option<IndexPosition>,
-        _limit: usize,
-    ) -> StoreFuture<'_, Vec<IndexPosition>> {
-        todo!()
-    }
+        queue: QueueId,
+        list: QueueList,
+        after: Option<IndexPosition>,
+        limit: usize,
+    ) -> StoreFuture<'_, Vec<IndexPosition>>;
 
     /// In the same order.
-    fn count_queues(&self, _: Vec<QueueId>) -> StoreFuture<'_, Vec<QueueCounts>> {
-        todo!()
-    }
+    fn count_queues(&self, queues: Vec<QueueId>) -> StoreFuture<'_, Vec<QueueCounts>>;
 
     /// Every live entry, a page at a time, by a way that does not hold up requests. One that is there from the first page
     /// to the last is given at least once.

@@ -2,6 +2,9 @@
 
 use crate::operation::{QueueId, Timestamp};
 
+/// Of the queue's SQL tables. It is apart from that of the records' table, which released gateways check.
+const SCHEMA_VERSION: i64 = 1;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum QueueList {
     /// Requests that are in no line, and lines, by when they next need a look.
@@ -39,6 +42,11 @@ pub struct QueueCounts {
 
 impl QueueList {
     pub const ALL: [QueueList; 3] = [QueueList::Ready, QueueList::Open, QueueList::Undelivered];
+
+    /// Its column, in a SQL store.
+    pub(super) fn column(self) -> &'static str {
+        ["ready_at", "open_at", "undelivered_at"][self as usize]
+    }
 }
 
 impl QueueListing {
@@ -59,6 +67,12 @@ impl QueueListing {
     pub fn get(self, list: QueueList) -> Option<Timestamp> {
         self.times[list as usize]
     }
+
+    /// In a SQL store: the queue, the time in each list, and the extra units.
+    pub(super) fn columns(self) -> [Option<i64>; 5] {
+        let [ready, open, undelivered] = self.times.map(|at| at.map(|at| at.0 as i64));
+        [Some(queue_number(self.queue)), ready, open, undelivered, Some(self.extra_units as i64)]
+    }
 }
 
 impl Relisting {
@@ -66,4 +80,24 @@ impl Relisting {
     pub fn between(old: Option<QueueListing>, new: Option<QueueListing>) -> Option<Box<Relisting>> {
         (old.is_some() || new.is_some()).then(|| Box::new(Relisting { old, new }))
     }
+}
+
+pub(super) fn queue_number(queue: QueueId) -> i64 {
+    i64::from_be_bytes(queue.0)
+}
+
+pub(super) fn check_queue_version(version: i64) -> Result<(), String> {
+    match version {
+        SCHEMA_VERSION => Ok(()),
+        other => Err(format!("the queue's tables have version {other}, which this release does not know")),
+    }
+}
+
+/// One row, with the fields of [`QueueCounts`] in their order. `queue` stands for the queue's number.
+pub(super) fn count_query(table: &str, queue: &str) -> String {
+    format!(
+        "SELECT count(*), coalesce(sum(extra_units), 0), min(open_at),
+             (SELECT count(*) FROM {table} WHERE queue = {queue} AND undelivered_at IS NOT NULL)
+         FROM {table} WHERE queue = {queue} AND open_at IS NOT NULL"
+    )
 }

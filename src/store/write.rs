@@ -16,9 +16,11 @@ pub struct Write {
     pub expected: Option<Token>,
     /// The indexes that the expected version is in.
     pub old_indexes: IndexTimes,
+    /// The entry's change of place in a queue's lists.
     pub relisting: Option<Box<Relisting>>,
-    /// Stored in the same atomic step, and only if the entry is.
-    pub events: Vec<Entry>,
+    /// Entries of the same shard, stored in the same atomic step and only if the entry is. Each replaces whatever has its
+    /// id, or deletes that if its TTL is zero. They are in no index but `Events`.
+    pub attachments: Vec<Entry>,
     /// Read in the same atomic step. The write lands whether or not it is there, and the reply tells which.
     pub witness: Option<Witness>,
     /// Set on a write that begins an attempt: the most bytes that its outcome can take. A store that knows that it could
@@ -64,7 +66,7 @@ impl Write {
             expected: None,
             old_indexes: IndexTimes::default(),
             relisting: None,
-            events: Vec::new(),
+            attachments: Vec::new(),
             witness: None,
             room: None,
             companion: None,
@@ -72,11 +74,12 @@ impl Write {
     }
 
     pub fn is_large(&self) -> bool {
-        self.size() > MAX_BATCHED_SIZE
+        self.entry.is_large() || self.attachments.iter().any(Entry::is_large)
     }
 
-    pub(super) fn size(&self) -> usize {
-        self.entry.bytes.len() + self.events.iter().map(|it| it.bytes.len()).sum::<usize>()
+    /// Whether it does what only a queue has need of.
+    pub(super) fn is_for_queue(&self) -> bool {
+        self.relisting.is_some() || self.attachments.iter().any(|it| it.ttl.is_zero())
     }
 
     /// The reply once it has landed. `found` is the batch's witness, if that was there.

@@ -111,7 +111,7 @@ impl Memory {
 
     fn swap(&self, write: Write) -> Swap {
         let landed = write.landed(write.witness.filter(|witness| witness.is(self.bytes(witness.id).as_deref())));
-        let Write { entry, expected, old_indexes, relisting, events, companion, .. } = write;
+        let Write { entry, expected, old_indexes, relisting, attachments, companion, .. } = write;
         match self.bytes(entry.id) {
             Some(found) if expected.is_none() || version_of(&found) != expected => {
                 if version_of(&found) == version_of(&entry.bytes) { Swap::Written } else { Swap::Found(found) }
@@ -119,7 +119,7 @@ impl Memory {
             _ => {
                 relisting.into_iter().for_each(|relisting| self.relist(entry.id, *relisting));
                 self.put(entry, old_indexes);
-                events
+                attachments
                     .into_iter()
                     .chain(companion.map(|it| *it))
                     .for_each(|other| self.put(other, IndexTimes::default()));

@@ -136,7 +136,7 @@ impl Losses {
             let events =
                 self.outbox.audit_events(|| is_new.then(|| entry::event(&next, version)).into_iter().chain(accepted));
             let entry = entry::encode(&next, version);
-            ready(Ok((Some((entry.bytes.clone(), Write { events, ..Write::insert(entry) })), Some(next))))
+            ready(Ok((Some((entry.bytes.clone(), Write { attachments: events, ..Write::insert(entry) })), Some(next))))
         };
         let asked_at = seen.asked_at;
         let loss = self.entries.update(&mut seen, supersede).await?.inspect(|loss| self.learn(loss));

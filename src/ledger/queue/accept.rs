@@ -111,7 +111,7 @@ impl Queue {
         let decide = |seen: &SeenRecord, now| {
             let Some(next) = seen.value().and_then(|record| transition(record, now)) else { return (None, None) };
             let (record, mut write) = records.replacement(seen, version, next);
-            write.events.extend(sealed.clone());
+            write.attachments.extend(sealed.clone());
             (Some((record.clone(), write)), Some(record))
         };
         records.change(&mut seen, decide).await

@@ -127,7 +127,7 @@ fn replacement(seen: &Seen<Line>, line: Line, places: Vec<Entry>) -> (Line, Writ
     line.head.into_iter().for_each(|head| write_place(&mut bytes, head));
     let entry = Entry::unlisted(seen.id, bytes, if line.is_empty() { EMPTY_LINE_TTL } else { FOREVER });
     let relisting = Relisting::between(seen.value().and_then(line_listing), line_listing(&line));
-    (line, Write { events: places, relisting, ..Write::insert(entry) })
+    (line, Write { attachments: places, relisting, ..Write::insert(entry) })
 }
 
 pub fn line_listing(line: &Line) -> Option<QueueListing> {

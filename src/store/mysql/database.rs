@@ -75,6 +75,18 @@ impl Database for MySqlPool {
         Ok(writes.iter().map(reply).collect())
     }
 
+    async fn ensure_queue_tables(&self) -> Result<i64, StoreError> {
+        let version = async || {
+            let rows = self.rows("SELECT max(version) FROM oncegate_queue_schema", &[]).await?;
+            rows.first().ok_or_else(unreadable)?.number(0)
+        };
+        if let Ok(version) = version().await {
+            return Ok(version);
+        }
+        self.run(include_str!("queue.sql").split(";\n").map(String::from).collect()).await?;
+        version().await
+    }
+
     async fn take(&self, index: Index, hold: Duration) -> Result<Vec<Id>, StoreError> {
         let (at, hold) = (index.column(), hold.as_millis());
         let candidates = self.earliest(at, MAX_TAKEN).await?;
@@ -128,7 +140,7 @@ fn write_statements(writes: &[Write], max_size: i32) -> Vec<String> {
     let ids = Vec::from_iter(chosen.iter().map(|write| write.entry.id).chain(witness));
 
     let mut all = vec![read_clock(), "START TRANSACTION".into(), statements::upsert(&chosen)];
-    all.extend(chosen.iter().flat_map(|it| it.events.iter().map(|event| statements::insert_event(&it.entry, event))));
+    all.extend(chosen.iter().flat_map(|write| statements::side_effects(write)));
     all.extend([
         format!("SELECT id, version FROM {RECORDS_BY_ID} WHERE {}", is_among(&ids)),
         "COMMIT".into(),

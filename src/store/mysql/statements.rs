@@ -15,6 +15,7 @@ pub const NOW: &str = "(timestampdiff(MICROSECOND, '1970-01-01', utc_timestamp(6
 /// By its primary key, so that rows are locked in the order of their ids even while the table is small.
 pub const RECORDS_BY_ID: &str = "oncegate_records FORCE INDEX (PRIMARY)";
 const COLUMNS: &str = "id, version, replaces, expires_at, lease_until, unknown_since, due_at, deliver_at, bytes";
+const QUEUE_COLUMNS: &str = "id, queue, ready_at, open_at, undelivered_at, extra_units";
 
 /// The statements after it use `@now`, so that they agree on what has expired.
 pub fn read_clock() -> String {
@@ -43,18 +44,41 @@ pub fn upsert(writes: &[&Write]) -> String {
     )
 }
 
-/// Stores a write's event if this transaction stored its entry. The expiry tells that from an earlier try's work,
-/// whose event may since have been delivered.
-pub fn insert_event(entry: &Entry, event: &Entry) -> String {
+/// Applies a write's attachments and its relisting if this transaction stored its entry. The expiry tells that from an
+/// earlier try's work, whose event may since have been delivered.
+pub fn side_effects(Write { entry, attachments, relisting, .. }: &Write) -> Vec<String> {
+    if attachments.is_empty() && relisting.is_none() {
+        return Vec::new();
+    }
+    let (own_id, version, ttl) = (id(entry.id), version(entry), entry.ttl_ms());
+    let mut all = vec![format!(
+        "SET @stored = EXISTS (
+             SELECT 1 FROM oncegate_records WHERE id = {own_id} AND version = {version} AND expires_at = @now + {ttl}
+         )"
+    )];
+    all.extend(attachments.iter().map(|attachment| match attachment.ttl.is_zero() {
+        true => delete_if_stored("oncegate_records", attachment.id),
+        false => upsert_if_stored("oncegate_records", COLUMNS, &row(attachment, None)),
+    }));
+    all.extend(relisting.iter().map(|relisting| match relisting.new {
+        Some(new) => {
+            let row = format!("{own_id}, {}", list(&new.columns(), nullable));
+            upsert_if_stored("oncegate_queue_lists", QUEUE_COLUMNS, &row)
+        }
+        None => delete_if_stored("oncegate_queue_lists", entry.id),
+    }));
+    all
+}
+
+fn upsert_if_stored(table: &str, columns: &str, row: &str) -> String {
+    let assignments = list(&Vec::from_iter(columns.split(", ").skip(1)), |it| format!("{it} = VALUES({it})"));
     format!(
-        "INSERT INTO oncegate_records ({COLUMNS}) SELECT {} FROM oncegate_records AS parent
-         WHERE parent.id = {} AND parent.version = {} AND parent.expires_at = @now + {}
-         ON DUPLICATE KEY UPDATE id = oncegate_records.id",
-        row(event, None),
-        id(entry.id),
-        version(entry),
-        entry.ttl_ms()
+        "INSERT INTO {table} ({columns}) SELECT {row} FROM DUAL WHERE @stored ON DUPLICATE KEY UPDATE {assignments}"
     )
+}
+
+fn delete_if_stored(table: &str, row: Id) -> String {
+    format!("DELETE FROM {table} WHERE id = {} AND @stored", id(row))
 }
 
 pub fn is_among(ids: &[Id]) -> String {

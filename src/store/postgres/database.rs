@@ -1,6 +1,6 @@
 //! The calls that PostgreSQL makes in its own way. Each is one statement.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
 use bytes::Bytes;
 use tokio_postgres::{Row, types::FromSql};
@@ -9,7 +9,7 @@ use super::{parameter::TypedParameter, pool::PostgresPool};
 use crate::{
     operation::Id,
     store::{
-        Entry, Index, MAX_PURGED, MAX_TAKEN, StoreError, Swap, Timed, Witness, Write,
+        Entry, Index, MAX_PURGED, MAX_TAKEN, QueueListing, StoreError, Swap, Timed, Witness, Write,
         batch::BatchResult,
         sql::{Database, SqlRow, SqlValue},
         version_of,
@@ -17,6 +17,10 @@ use crate::{
 };
 
 const NOW: &str = "(extract(epoch FROM statement_timestamp()) * 1000)::bigint";
+
+const WRITE: &str = include_str!("write.sql");
+static WRITE_WITH_QUEUE: LazyLock<String> =
+    LazyLock::new(|| WRITE.replace("-- write_queue.sql", include_str!("write_queue.sql")));
 
 impl Database for PostgresPool {
     const NOW: &str = NOW;
@@ -52,32 +56,19 @@ impl Database for PostgresPool {
             input.push(&write.entry, write.expected.map(|version| version.0 as i64), None);
         }
         for (position, write) in (1..).zip(&writes) {
-            write.events.iter().for_each(|event| input.push(event, None, Some(position)));
+            write.attachments.iter().for_each(|attachment| input.push(attachment, None, Some(position)));
+            write.relisting.iter().for_each(|relisting| input.relist(position, relisting.new));
         }
-        let WriteColumns { ids, bytes, numbers: [version, replaces, ttl, lease, unknown, due, deliver, parent] } =
-            &input;
+        let WriteColumns { ids, bytes, numbers, relistings } = &input;
+        let [version, replaces, ttl, lease, unknown, due, deliver, parent] = numbers;
         let witness = Witness::of_batch(&writes);
         let (witness_id, witness_version) = witness.as_ref().map_or((&[][..], 0), |it| (&it.id.0, it.version.0 as i64));
-        let rows = self
-            .query(
-                include_str!("write.sql"),
-                &[
-                    ids,
-                    version,
-                    replaces,
-                    ttl,
-                    lease,
-                    unknown,
-                    due,
-                    deliver,
-                    bytes,
-                    parent,
-                    &max_size,
-                    &witness_id,
-                    &witness_version,
-                ],
-            )
-            .await?;
+        let mut values: Vec<&dyn TypedParameter> =
+            vec![ids, version, replaces, ttl, lease, unknown, due, deliver, bytes, parent];
+        values.extend([&max_size as &dyn TypedParameter, &witness_id, &witness_version]);
+        let is_for_queue = writes.iter().any(Write::is_for_queue);
+        values.extend(relistings.iter().filter(|_| is_for_queue).map(|column| column as &dyn TypedParameter));
+        let rows = self.query(if is_for_queue { &WRITE_WITH_QUEUE } else { WRITE }, &values).await?;
 
         let reply = |(row, write): (&Row, &Write)| {
             let swap = if column(row, 1)? {
@@ -90,6 +81,10 @@ impl Database for PostgresPool {
             Ok(swap.map(|value| Timed { now, value }))
         };
         Ok(rows.iter().zip(&writes).map(reply).collect())
+    }
+
+    async fn ensure_queue_tables(&self) -> Result<i64, StoreError> {
+        self.ensure_tables("oncegate_queue_schema", include_str!("queue.sql")).await
     }
 
     async fn take(&self, index: Index, hold: Duration) -> Result<Vec<Id>, StoreError> {
@@ -118,22 +113,29 @@ impl Database for PostgresPool {
     }
 }
 
-/// The arrays that `write.sql` takes.
+/// The arrays that `write.sql` and `write_queue.sql` take.
 #[derive(Default)]
 struct WriteColumns<'a> {
     ids: Vec<&'a [u8]>,
     bytes: Vec<&'a [u8]>,
     numbers: [Vec<Option<i64>>; 8],
+    relistings: [Vec<Option<i64>>; 6],
 }
 
 impl<'a> WriteColumns<'a> {
     fn push(&mut self, entry: &'a Entry, replaces: Option<i64>, parent: Option<i64>) {
         let [lease, unknown, due, deliver] = entry.listing.columns();
         let version = version_of(&entry.bytes).map(|version| version.0 as i64);
-        let numbers = [version, replaces, Some(entry.ttl_ms() as i64), lease, unknown, due, deliver, parent];
+        let ttl = if parent.is_some() && entry.ttl.is_zero() { 0 } else { entry.ttl_ms() as i64 };
+        let numbers = [version, replaces, Some(ttl), lease, unknown, due, deliver, parent];
         self.ids.push(&entry.id.0);
         self.bytes.push(&entry.bytes);
         self.numbers.iter_mut().zip(numbers).for_each(|(column, number)| column.push(number));
+    }
+
+    fn relist(&mut self, position: i64, listing: Option<QueueListing>) {
+        let numbers = [Some(position)].into_iter().chain(listing.map(QueueListing::columns).unwrap_or_default());
+        self.relistings.iter_mut().zip(numbers).for_each(|(column, number)| column.push(number));
     }
 }
 

@@ -60,6 +60,18 @@ impl PostgresPool {
         Err(error)
     }
 
+    /// Runs `schema` unless the table that has its version is there, and gives that version.
+    pub async fn ensure_tables(&self, version_table: &str, schema: &str) -> Result<i64, StoreError> {
+        let ensure = async {
+            let session = self.session().await?;
+            let version = ensure_tables(&session.client, &self.begin, version_table, schema).await?;
+            self.sessions.give_back(session);
+            Ok::<_, SessionError>(version)
+        };
+        let ensured = timeout(self.timeout, ensure).await.map_err(|_| StoreError::timed_out())?;
+        ensured.map_err(|error| StoreError::not_written(causes(&*error)))
+    }
+
     async fn session(&self) -> Result<PostgresSession, SessionError> {
         let session = self.sessions.take().await?;
         if session.is_new {
@@ -67,7 +79,8 @@ impl PostgresPool {
                 let isolation = "SET default_transaction_isolation = 'read committed'";
                 session.client.batch_execute(&format!("{isolation}; {}", set_variables(self.timeout, false))).await?;
             }
-            ensure_schema(&session.client, &self.begin).await?;
+            let schema = include_str!("schema.sql");
+            check_schema_version(ensure_tables(&session.client, &self.begin, "oncegate_schema", schema).await?)?;
         }
         Ok(session)
     }
@@ -107,15 +120,15 @@ fn set_variables(timeout: Duration, is_local: bool) -> String {
     )
 }
 
-async fn ensure_schema(client: &Client, begin: &str) -> Result<(), SessionError> {
-    const EXISTS: &str = "SELECT 1 FROM pg_class WHERE relname = 'oncegate_schema' AND pg_table_is_visible(oid)";
-    if client.query_typed(EXISTS, &[]).await?.is_empty() {
+async fn ensure_tables(client: &Client, begin: &str, version_table: &str, schema: &str) -> Result<i64, SessionError> {
+    let exists = format!("SELECT 1 FROM pg_class WHERE relname = '{version_table}' AND pg_table_is_visible(oid)");
+    if client.query_typed(&exists, &[]).await?.is_empty() {
         client.batch_execute(&format!("{begin}; SELECT pg_advisory_xact_lock({SCHEMA_LOCK})")).await?;
-        if client.query_typed(EXISTS, &[]).await?.is_empty() {
-            client.batch_execute(include_str!("schema.sql")).await?;
+        if client.query_typed(&exists, &[]).await?.is_empty() {
+            client.batch_execute(schema).await?;
         }
         client.batch_execute("COMMIT").await?;
     }
-    let version: i32 = client.query_typed_one("SELECT version FROM oncegate_schema", &[]).await?.try_get(0)?;
-    Ok(check_schema_version(version.into())?)
+    let version = client.query_typed_one(&format!("SELECT version FROM {version_table}"), &[]).await?;
+    Ok(version.try_get::<_, i32>(0)?.into())
 }

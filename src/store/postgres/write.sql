@@ -1,5 +1,5 @@
--- A batch of writes and their events, as one statement and so one commit. The primary key decides each claim.
--- Rows with a `parent` are events, stored only if the write at that position is.
+-- A batch of writes and their attachments, as one statement and so one commit. The primary key decides each claim.
+-- Rows with a `parent` are attachments, stored only if the write at that position is.
 WITH clock AS (
     SELECT (extract(epoch FROM statement_timestamp()) * 1000)::bigint AS now
 ), input AS (
@@ -34,12 +34,16 @@ WITH clock AS (
             SELECT true FROM oncegate_records stored WHERE stored.id = seen.id FOR KEY SHARE
         ) END AS is_repeated
     FROM seen
-), events AS (
+), attached AS (
     INSERT INTO oncegate_records
-    SELECT id, version, NULL, now + ttl, lease_until, unknown_since, due_at, deliver_at, bytes
-    FROM input, clock WHERE parent IN (SELECT position FROM outcome WHERE is_written)
-    ON CONFLICT (id) DO NOTHING
+    SELECT DISTINCT ON (id) id, version, NULL, now + ttl, lease_until, unknown_since, due_at, deliver_at, bytes
+    FROM input, clock WHERE ttl > 0 AND parent IN (SELECT position FROM outcome WHERE is_written)
+    ON CONFLICT (id) DO UPDATE
+    SET (version, expires_at, deliver_at, bytes) = (
+        excluded.version, excluded.expires_at, excluded.deliver_at, excluded.bytes
+    )
 )
+-- write_queue.sql
 -- An obstacle of more than $11 bytes is reported, but not sent. The last column tells whether the witness is there.
 SELECT now, is_written, CASE WHEN length(obstacle) <= $11 THEN obstacle END, length(obstacle) > $11,
     EXISTS (SELECT FROM oncegate_records WHERE id = $12 AND version = $13)

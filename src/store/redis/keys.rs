@@ -1,10 +1,14 @@
 //! The names of keys: `PREFIX{SHARD}:ID` for a record, and `PREFIX{SHARD}:INDEX` for a sorted set of records' names.
+//! A queue's sorted sets are `PREFIX{SHARD}:queue:QUEUE:LIST`.
 //!
 //! The braces put a shard's records and indexes in one cluster slot, so that one script can change both. SHARD is
 //! in octal, since those 64 names spread over the slots more evenly than decimal or hex ones do. Stored records
 //! depend on this layout and on the number of shards, so neither ever changes.
 
-use crate::{operation::Id, store::Index};
+use crate::{
+    operation::{Id, QueueId},
+    store::{Index, QueueList},
+};
 
 pub const SHARDS: u8 = 64;
 
@@ -43,5 +47,17 @@ impl KeyNames {
 
     pub fn index(&self, shard: u8, index: Index) -> &str {
         &self.0[usize::from(shard)].indexes[index as usize]
+    }
+
+    pub fn queue_list(&self, shard: u8, queue: QueueId, list: QueueList) -> String {
+        self.of_queue(shard, queue, ["ready", "open", "undelivered"][list as usize])
+    }
+
+    pub fn queue_units(&self, shard: u8, queue: QueueId) -> String {
+        self.of_queue(shard, queue, "units")
+    }
+
+    fn of_queue(&self, shard: u8, queue: QueueId, name: &str) -> String {
+        format!("{}queue:{:016x}:{name}", self.prefix(shard), u64::from_be_bytes(queue.0))
     }
 }

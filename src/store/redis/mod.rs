@@ -6,6 +6,7 @@ mod cursor;
 mod errors;
 mod interruptions;
 mod keys;
+mod lists;
 mod node;
 mod options;
 mod partitions;
@@ -18,6 +19,7 @@ mod sentinel;
 mod setup;
 mod shared;
 mod store;
+mod swap;
 mod topology;
 
 pub use self::store::RedisStore;

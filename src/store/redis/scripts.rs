@@ -37,6 +37,7 @@ scripts!(
     TAKE = "take.lua",
     PAGE = "page.lua",
     COUNT = "count.lua",
+    COUNT_QUEUE = "count_queue.lua",
     SCAN = "scan.lua",
     FORGET = "forget.lua"
 );
@@ -87,8 +88,9 @@ impl ScriptCall {
 /// When the lease ends, if this write is what `claim.lua` does: a new record whose only index is the leases.
 pub fn lease_of(write: &Write) -> Option<Timestamp> {
     let lease = write.entry.listing.get(Index::Leases)?;
-    let is_plain = write.entry.listing == IndexTimes::default().with(Index::Leases, lease) && write.events.is_empty();
-    (write.expected.is_none() && is_plain).then_some(lease)
+    let is_plain = write.entry.listing == IndexTimes::default().with(Index::Leases, lease);
+    let is_alone = write.attachments.is_empty() && write.relisting.is_none();
+    (write.expected.is_none() && is_plain && is_alone).then_some(lease)
 }
 
 pub fn claim(keys: &KeyNames, writes: &[Box<Write>]) -> ScriptCall {
@@ -110,65 +112,10 @@ pub fn claim(keys: &KeyNames, writes: &[Box<Write>]) -> ScriptCall {
 }
 
 /// Which writes have the batch's witness, and its version.
-fn add_witness(call: &mut ScriptCall, writes: &[Box<Write>], witness: Option<Witness>) {
+pub fn add_witness(call: &mut ScriptCall, writes: &[Box<Write>], witness: Option<Witness>) {
     let version = witness.map(|witness| witness.version.0.to_be_bytes());
     call.arg(writes.iter().map(|write| if write.witness == witness { 'w' } else { '-' }).collect::<String>());
     call.arg(version.as_ref().map_or(&[][..], |version| version));
-}
-
-#[derive(Clone, Copy)]
-enum SwapStep<'a> {
-    Unlist(Index),
-    List(Index, Timestamp),
-    Event(&'a Entry),
-    Queue(Timestamp),
-}
-
-fn steps(write: &Write) -> impl Iterator<Item = SwapStep<'_>> {
-    let (was, now) = (write.old_indexes, write.entry.listing);
-    let left = Index::ALL.into_iter().filter(move |index| was.get(*index).is_some() && now.get(*index).is_none());
-    let listed = Index::ALL.into_iter().filter_map(move |index| Some(SwapStep::List(index, now.get(index)?)));
-    let events = write.events.iter().flat_map(|event| {
-        [SwapStep::Event(event), SwapStep::Queue(event.listing.get(Index::Events).unwrap_or_default())]
-    });
-    left.map(SwapStep::Unlist).chain(listed).chain(events)
-}
-
-pub fn swap(keys: &KeyNames, writes: &[Box<Write>]) -> ScriptCall {
-    let (witness, own_keys) = (Witness::of_batch(writes), writes.iter().map(|write| 1 + steps(write).count()));
-    let mut call = SWAP.call(own_keys.sum::<usize>() + usize::from(witness.is_some()));
-    for write in writes {
-        let shard = shard_of(write.entry.id);
-        call.arg(keys.record(write.entry.id));
-        for step in steps(write) {
-            match step {
-                SwapStep::Unlist(index) | SwapStep::List(index, _) => call.arg(keys.index(shard, index)),
-                SwapStep::Event(event) => call.arg(keys.record(event.id)),
-                SwapStep::Queue(_) => call.arg(keys.index(shard, Index::Events)),
-            };
-        }
-    }
-    call.arg(witness.map(|witness| keys.record(witness.id)));
-    for write in writes {
-        let expected = write.expected.map(|version| version.0.to_be_bytes());
-        let letters = steps(write).map(|step| match step {
-            SwapStep::Unlist(_) => '-',
-            SwapStep::List(..) => '+',
-            SwapStep::Event(_) => 'e',
-            SwapStep::Queue(_) => 'q',
-        });
-        call.arg(expected.as_ref().map_or(&[][..], |version| version));
-        call.arg(&write.entry.bytes[..]).arg(write.entry.ttl_ms()).arg(letters.collect::<String>());
-        for step in steps(write) {
-            match step {
-                SwapStep::Unlist(_) => &mut call,
-                SwapStep::List(_, at) | SwapStep::Queue(at) => call.arg(at.0),
-                SwapStep::Event(event) => call.arg(&event.bytes[..]).arg(event.ttl_ms()),
-            };
-        }
-    }
-    add_witness(&mut call, writes, witness);
-    call
 }
 
 pub fn expire(keys: &KeyNames, entries: &[Entry], from: Timestamp) -> ScriptCall {

@@ -3,13 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use futures_util::future::join_all;
-use redis::{FromRedisValue, Value};
+use futures_util::future::{join_all, try_join_all};
+use redis::Value;
 use tokio::time::Instant;
 
 use super::{
-    errors::in_doubt,
     keys::{KeyNames, SHARDS, id_in, shard_of},
+    lists::PartDown,
     options::ConnectOptions,
     partitions::Partitions,
     pool::PrimaryPools,
@@ -17,16 +17,17 @@ use super::{
     replicas::{RecordVersion, ReplicaWaiter},
     scan::RedisScan,
     scripts,
-    scripts::{LuaScript, RecordReply, ScriptCall},
+    scripts::{RecordReply, ScriptCall},
     setup::warnings,
     shared::SharedConnection,
+    swap::swap,
 };
 use crate::{
     config::{self, RedisUrl},
-    operation::{Id, Timestamp},
+    operation::{Id, QueueId, Timestamp},
     store::{
-        Entry, Index, IndexPosition, MAX_BATCHED_SIZE, MAX_TAKEN, ScanCursor, ScanPage, ScanPurpose, Store, StoreError,
-        StoreFuture, Swap, Timed, Write,
+        Entry, Index, IndexPosition, MAX_BATCHED_SIZE, MAX_TAKEN, QueueCounts, QueueList, ScanCursor, ScanPage,
+        ScanPurpose, Store, StoreError, StoreFuture, Swap, Timed, Write,
         batch::{BatchItem, Batcher, only_reply},
         version_of,
     },
@@ -41,7 +42,7 @@ pub(super) type ReadResult = Timed<Option<Bytes>>;
 
 pub struct RedisStore {
     pub(super) shared: Arc<SharedConnection>,
-    keys: Arc<KeyNames>,
+    pub(super) keys: Arc<KeyNames>,
     pools: Arc<PrimaryPools>,
     primaries: Arc<Primaries>,
     /// One script can reach all shards on a single node, but only one in a cluster.
@@ -66,7 +67,7 @@ impl RedisStore {
         let replicas = Arc::new(ReplicaWaiter::new(primaries.clone(), pools.clone(), keys.clone(), *settings.timeout));
         let part = move |concurrency| Partition {
             claims: redis.batcher(concurrency, scripts::claim, StoreError::not_written),
-            swaps: redis.batcher(concurrency, scripts::swap, StoreError::in_doubt),
+            swaps: redis.batcher(concurrency, swap, StoreError::in_doubt),
             reads: redis.batcher(concurrency, read, StoreError::not_written),
             confirmations: {
                 let replicas = replicas.clone();
@@ -117,25 +118,6 @@ impl RedisStore {
         script.arg(u32::MAX);
         only_reply(scripts::parse_records(self.pools.run(shard_of(id), script).await?, refusal))
     }
-
-    /// Runs a script over one index of every shard, and gives each part's reply.
-    async fn each_part<T: FromRedisValue>(
-        &self,
-        script: &'static LuaScript,
-        index: Index,
-        arguments: [u64; 2],
-    ) -> Vec<Result<Vec<T>, StoreError>> {
-        if let Err(error) = self.shared.discover().await {
-            return vec![Err(error)];
-        }
-        let names: Vec<_> = (0..SHARDS).map(|shard| self.keys.index(shard, index)).collect();
-        let calls = names.chunks(names.len() / self.parts.count()).map(|names| async move {
-            let replies = self.shared.run(script.call(names.len()).arg(names).arg(&arguments[..])).await?;
-            let read = |reply| T::from_redis_value(reply).map_err(|error| in_doubt(error.into()));
-            replies.into_iter().map(read).collect()
-        });
-        join_all(calls).await
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -177,7 +159,7 @@ impl RedisStore {
                 Box::pin(self.run_alone(id, script, StoreError::not_written)).await?
             }
             (Transfer::Alone, None) => {
-                let script = scripts::swap(&self.keys, &[write]);
+                let script = swap(&self.keys, &[write]);
                 Box::pin(self.run_alone(id, script, StoreError::in_doubt)).await?
             }
         };
@@ -255,34 +237,16 @@ impl Store for RedisStore {
     }
 
     fn page(&self, index: Index, after: Option<IndexPosition>, limit: usize) -> StoreFuture<'_, Vec<IndexPosition>> {
-        // Ids spread evenly, so a few from each shard nearly always fill the page.
-        let (after, share) = (after.unwrap_or(IndexPosition::START), limit.min(limit / 32 + 4));
-        Box::pin(async move {
-            let (mut places, mut complete_up_to) = (Vec::new(), None::<IndexPosition>);
-            for part in self.each_part::<Vec<(Vec<u8>, f64)>>(&scripts::PAGE, index, [after.at.0, share as u64]).await {
-                for entries in part? {
-                    let shard = entries
-                        .iter()
-                        .filter_map(|(name, at)| Some(IndexPosition { at: Timestamp(*at as u64), id: id_in(name)? }));
-                    let shard: Vec<_> = shard.filter(|place| *place > after).collect();
-                    if shard.len() >= share {
-                        complete_up_to = complete_up_to.into_iter().chain(shard.last().copied()).min();
-                    }
-                    places.extend(shard);
-                }
-            }
-            places.retain(|place| complete_up_to.is_none_or(|last| *place <= last));
-            places.sort_unstable();
-            places.truncate(limit);
-            Ok(places)
-        })
+        Box::pin(self.merged_page(move |shard| self.keys.index(shard, index).into(), after, limit, PartDown::Fails))
     }
 
     fn take(&self, index: Index, hold: Duration) -> StoreFuture<'_, Vec<Id>> {
         let arguments = [MAX_TAKEN as u64 / u64::from(SHARDS), hold.as_millis() as u64];
         Box::pin(async move {
             // A shard that is down must not stop the work of the others.
-            let parts = self.each_part::<Vec<u8>>(&scripts::TAKE, index, arguments).await;
+            let parts = self
+                .each_part::<Vec<u8>, _>(&scripts::TAKE, |shard| [self.keys.index(shard, index).into()], arguments)
+                .await;
             let taken: Vec<_> = parts.iter().flatten().flatten().filter_map(|name| id_in(name)).collect();
             match parts.into_iter().find_map(Result::err) {
                 Some(error) if taken.is_empty() => Err(error),
@@ -293,9 +257,25 @@ impl Store for RedisStore {
 
     fn count(&self, index: Index) -> StoreFuture<'_, u64> {
         Box::pin(async move {
-            let parts = self.each_part::<u64>(&scripts::COUNT, index, [0; 2]).await;
+            let parts =
+                self.each_part::<u64, _>(&scripts::COUNT, |shard| [self.keys.index(shard, index).into()], [0; 2]).await;
             parts.into_iter().map(|counts| Ok(counts?.iter().sum::<u64>())).sum()
         })
+    }
+
+    fn page_queue(
+        &self,
+        queue: QueueId,
+        list: QueueList,
+        after: Option<IndexPosition>,
+        limit: usize,
+    ) -> StoreFuture<'_, Vec<IndexPosition>> {
+        let part_down = if list == QueueList::Ready { PartDown::IsLeftOut } else { PartDown::Fails };
+        Box::pin(self.merged_page(move |shard| self.keys.queue_list(shard, queue, list), after, limit, part_down))
+    }
+
+    fn count_queues(&self, queues: Vec<QueueId>) -> StoreFuture<'_, Vec<QueueCounts>> {
+        Box::pin(try_join_all(queues.into_iter().map(|queue| self.count_queue(queue))))
     }
 
     fn scan(&self, from: Option<ScanCursor>, purpose: ScanPurpose) -> StoreFuture<'_, ScanPage> {

@@ -33,6 +33,9 @@ pub trait Database: Clone + Send + Sync + 'static {
         max_size: i32,
     ) -> impl Future<Output = BatchResult<Option<Timed<Swap>>>> + Send;
 
+    /// Makes the queue's tables unless they are there, and gives their version.
+    fn ensure_queue_tables(&self) -> impl Future<Output = Result<i64, StoreError>> + Send;
+
     fn take(&self, index: Index, hold: Duration) -> impl Future<Output = Result<Vec<Id>, StoreError>> + Send;
 
     fn purge(&self) -> impl Future<Output = Result<bool, StoreError>> + Send;

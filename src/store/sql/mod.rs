@@ -1,6 +1,7 @@
 //! What PostgreSQL and MySQL have in common: the table, the batching, and the statements that both understand.
 
 mod database;
+mod queue;
 mod scan;
 mod store;
 

@@ -7,13 +7,15 @@ use futures_util::FutureExt;
 
 use super::{
     database::{Database, SqlRow, SqlValue},
+    queue::QueueTables,
     scan,
 };
 use crate::{
-    operation::Id,
+    operation::{Id, QueueId},
+    resilience::boxed,
     store::{
-        Index, IndexPosition, MAX_BATCHED_SIZE, ScanCursor, ScanPage, ScanPurpose, Store, StoreError, StoreFuture,
-        Swap, Timed, Write,
+        Index, IndexPosition, MAX_BATCHED_SIZE, QueueCounts, QueueList, ScanCursor, ScanPage, ScanPurpose, Store,
+        StoreError, StoreFuture, Swap, Timed, Write,
         batch::{Batcher, only_reply},
     },
 };
@@ -28,6 +30,7 @@ const MAX_LARGE_CONNECTIONS: usize = 4;
 pub struct SqlStore<D> {
     pool: D,
     large_pool: D,
+    queues: QueueTables<D>,
     reads: Batcher<Id, Timed<Option<Bytes>>>,
     writes: Batcher<Write, Option<Timed<Swap>>>,
 }
@@ -38,17 +41,34 @@ impl<D: Database> SqlStore<D> {
         let (pool, max_size) = (pool_of(MAX_CONNECTIONS), MAX_BATCHED_SIZE as i32);
         let (readers, writers) = (pool.clone(), pool.clone());
         SqlStore {
+            queues: QueueTables::new(pool.clone()),
             pool,
             large_pool: pool_of(MAX_LARGE_CONNECTIONS),
             reads: Batcher::new(CONCURRENT_BATCHES, move |ids| readers.clone().read_all(ids, max_size)),
             writes: Batcher::new(CONCURRENT_BATCHES, move |writes| writers.clone().write_all(writes, max_size)),
         }
     }
+
+    async fn until_decided<F>(&self, write: Write, send: impl Fn(Write) -> F) -> Result<Timed<Swap>, StoreError>
+    where
+        F: Future<Output = Result<Option<Timed<Swap>>, StoreError>>,
+    {
+        // Before it joins a batch, so that no other write fails for want of the tables.
+        if write.is_for_queue() {
+            boxed(|| self.queues.ensure()).await?;
+        }
+        for _ in 0..MAX_ROUNDS {
+            if let Some(swap) = send(write.clone()).await? {
+                return Ok(swap);
+            }
+        }
+        Err(StoreError::not_written("the record keeps changing"))
+    }
 }
 
 impl<D: Database> Store for SqlStore<D> {
     fn write(&self, write: Write) -> StoreFuture<'_, Timed<Swap>> {
-        Box::pin(until_decided(move || self.writes.call(write.clone())))
+        Box::pin(self.until_decided(write, |write| self.writes.call(write)))
     }
 
     fn get(&self, id: Id) -> StoreFuture<'_, Timed<Option<Bytes>>> {
@@ -56,9 +76,9 @@ impl<D: Database> Store for SqlStore<D> {
     }
 
     fn write_large(&self, write: Write) -> StoreFuture<'_, Timed<Swap>> {
-        Box::pin(until_decided(move || {
-            self.large_pool.clone().write_all(vec![write.clone()], i32::MAX).map(only_reply)
-        }))
+        Box::pin(
+            self.until_decided(write, |write| self.large_pool.clone().write_all(vec![write], i32::MAX).map(only_reply)),
+        )
     }
 
     fn get_large(&self, id: Id) -> StoreFuture<'_, Timed<Option<Bytes>>> {
@@ -94,6 +114,20 @@ impl<D: Database> Store for SqlStore<D> {
         })
     }
 
+    fn page_queue(
+        &self,
+        queue: QueueId,
+        list: QueueList,
+        after: Option<IndexPosition>,
+        limit: usize,
+    ) -> StoreFuture<'_, Vec<IndexPosition>> {
+        Box::pin(self.queues.page(queue, list, after.unwrap_or(IndexPosition::START), limit))
+    }
+
+    fn count_queues(&self, queues: Vec<QueueId>) -> StoreFuture<'_, Vec<QueueCounts>> {
+        Box::pin(self.queues.count(queues))
+    }
+
     fn scan(&self, from: Option<ScanCursor>, purpose: ScanPurpose) -> StoreFuture<'_, ScanPage> {
         Box::pin(scan::page(&self.large_pool, from, purpose.max_entries()))
     }
@@ -110,16 +144,4 @@ impl<D: Database> Store for SqlStore<D> {
     fn warnings(&self) -> StoreFuture<'_, Vec<String>> {
         Box::pin(self.pool.warnings())
     }
-}
-
-async fn until_decided<F>(write: impl Fn() -> F) -> Result<Timed<Swap>, StoreError>
-where
-    F: Future<Output = Result<Option<Timed<Swap>>, StoreError>>,
-{
-    for _ in 0..MAX_ROUNDS {
-        if let Some(swap) = write().await? {
-            return Ok(swap);
-        }
-    }
-    Err(StoreError::not_written("the record keeps changing"))
 }

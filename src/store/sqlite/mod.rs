@@ -5,6 +5,7 @@
 mod clock;
 mod connection;
 mod file;
+mod queue;
 mod room;
 mod scan;
 mod store;

@@ -9,14 +9,15 @@ use super::{
     clock::Reading,
     connection::{SqliteConnection, lacks_room, reusing_the_log},
     file::OpenDatabase,
+    queue,
     room::Room,
     scan,
 };
 use crate::{
-    operation::{Id, Timestamp},
+    operation::{Id, QueueId, Timestamp},
     store::{
-        Entry, Index, IndexPosition, MAX_BATCHED_SIZE, MAX_PURGED, MAX_TAKEN, ScanCursor, ScanPage, ScanPurpose, Store,
-        StoreError, StoreFuture, Swap, Timed, Witness, Write,
+        Entry, Index, IndexPosition, MAX_BATCHED_SIZE, MAX_PURGED, MAX_TAKEN, QueueCounts, QueueList, ScanCursor,
+        ScanPage, ScanPurpose, Store, StoreError, StoreFuture, Swap, Timed, Witness, Write,
         batch::{BatchLimit, Batcher},
     },
 };
@@ -110,12 +111,9 @@ impl Store for SqliteStore {
             "SELECT {at}, id FROM records WHERE {at} IS NOT NULL AND ({at}, id) > (?1, ?2) ORDER BY {at}, id LIMIT ?3"
         );
         Box::pin(self.reader.clone().run(move |connection, _| {
-            let place = |row: &rusqlite::Row| {
-                Ok(IndexPosition { at: Timestamp(row.get::<_, i64>(0)? as u64), id: Id(row.get(1)?) })
-            };
             connection
                 .prepare_cached(&query)?
-                .query_map((after.at.0 as i64, after.id.0, limit as i64), place)?
+                .query_map((after.at.0 as i64, after.id.0, limit as i64), queue::position)?
                 .collect()
         }))
     }
@@ -144,6 +142,23 @@ impl Store for SqliteStore {
         Box::pin(self.reader.clone().run(move |connection, _| {
             connection.prepare_cached(&query)?.query_row([], |row| row.get(0)).map(i64::unsigned_abs)
         }))
+    }
+
+    fn page_queue(
+        &self,
+        queue: QueueId,
+        list: QueueList,
+        after: Option<IndexPosition>,
+        limit: usize,
+    ) -> StoreFuture<'_, Vec<IndexPosition>> {
+        let after = after.unwrap_or(IndexPosition::START);
+        Box::pin(self.reader.clone().run(move |connection, _| queue::page(connection, queue, list, after, limit)))
+    }
+
+    /// Counting reads a whole list, so it stays off the connection that requests use.
+    fn count_queues(&self, queues: Vec<QueueId>) -> StoreFuture<'_, Vec<QueueCounts>> {
+        let scanner = self.scanner.clone();
+        Box::pin(scanner.run(move |connection, _| queues.iter().map(|it| queue::count(connection, *it)).collect()))
     }
 
     fn scan(&self, from: Option<ScanCursor>, purpose: ScanPurpose) -> StoreFuture<'_, ScanPage> {
@@ -204,6 +219,10 @@ fn write_all(
     let has_claim = writes.iter().any(|write| write.room.is_some());
     let mut room = has_claim.then(|| Room::measure(database, group)).transpose()?;
 
+    if writes.iter().any(|write| write.relisting.is_some()) {
+        queue::ensure_tables(group)?;
+    }
+
     let mut swap = |write: &Write| -> CallResult<Swap> {
         let found = find(group, write.entry.id, now, max_size)?;
         if let Some(reply) = found.map(|found| write.compare(found?)).transpose() {
@@ -213,7 +232,14 @@ fn write_all(
             return Ok(Err(full));
         }
         put(group, &write.entry, latest)?;
-        write.events.iter().try_for_each(|event| put(group, event, latest))?;
+        for attachment in &write.attachments {
+            if attachment.ttl.is_zero() {
+                group.prepare_cached("DELETE FROM records WHERE id = ?1")?.execute([attachment.id.0])?;
+            } else {
+                put(group, attachment, latest)?;
+            }
+        }
+        write.relisting.iter().try_for_each(|relisting| queue::relist(group, write.entry.id, relisting.new))?;
         Ok(Ok(write.landed(witness)))
     };
     writes.iter().map(|write| Ok(swap(write)?.map(|value| Timed { now, value }))).collect()

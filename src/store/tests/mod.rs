@@ -6,6 +6,7 @@ mod postgres;
 mod postgres_connections;
 mod postgres_tls;
 mod probe;
+mod queues;
 mod records;
 mod redis;
 mod scan_faults;
@@ -41,6 +42,12 @@ const SUITE: &[fn(&Probe)] = &[
     indexes::work_that_was_taken_falls_due_again,
     indexes::only_an_expired_record_is_forgotten,
     indexes::an_event_is_stored_only_with_its_write,
+    queues::an_attachment_is_stored_replaced_and_deleted_only_with_its_write,
+    queues::a_large_attachment_goes_with_a_small_entry,
+    queues::a_write_moves_its_entry_between_a_queues_lists,
+    queues::a_queues_pages_give_every_entry_once_and_in_order,
+    queues::a_queue_is_counted_with_its_large_requests,
+    queues::only_the_winner_of_a_race_is_listed_and_has_its_attachment,
     scans::a_scan_gives_what_is_live_with_its_time_left_and_its_places,
     scans::a_scan_misses_nothing_while_the_store_changes,
     scans::another_gateway_can_go_on_with_a_scan,

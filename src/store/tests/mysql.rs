@@ -1,6 +1,7 @@
 use super::{
     indexes,
     probe::{BRIEF, Probe, bytes, claim, id, impatient, insert, settings},
+    queues,
     servers::{MySql, PASSWORD, USER, eventually},
 };
 use crate::{
@@ -189,4 +190,15 @@ fn a_way_to_log_in_that_is_not_supported_is_an_error() {
     server.sql(&method);
     let error = Probe::open(settings(&server.url())).try_swap(&claim(1, 10)).unwrap_err();
     assert!(error.cause.contains("_password") && !error.may_have_landed, "{error}");
+}
+
+#[test]
+#[ignore = "needs MariaDB"]
+fn the_tables_come_with_the_first_queue_and_have_their_own_version() {
+    let server = MySql::start();
+    queues::the_tables_come_with_the_first_queue_and_have_their_own_version(
+        &Probe::open(settings(&server.url())),
+        || !server.sql("SHOW TABLES LIKE 'oncegate_queue%'").is_empty(),
+        || _ = server.sql("UPDATE oncegate_queue_schema SET version = 2"),
+    );
 }

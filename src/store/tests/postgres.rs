@@ -1,6 +1,7 @@
 use super::{
     indexes,
     probe::{Probe, bytes, claim, id, impatient, settings},
+    queues,
     servers::{Postgres, eventually},
 };
 use crate::store::{Index, Swap};
@@ -98,4 +99,15 @@ fn running_without_fsync_is_warned_of() {
     let server = Postgres::with(&["fsync = off"]);
     let store = Probe::open(settings(&server.url()));
     assert!(store.run(store.warnings()).unwrap()[0].contains("fsync off"));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_tables_come_with_the_first_queue_and_have_their_own_version() {
+    let server = Postgres::start();
+    queues::the_tables_come_with_the_first_queue_and_have_their_own_version(
+        &Probe::open(settings(&server.url())),
+        || server.sql("SELECT count(*) FROM pg_tables WHERE tablename LIKE 'oncegate_queue%'") != "0",
+        || _ = server.sql("UPDATE oncegate_queue_schema SET version = 2"),
+    );
 }

@@ -64,7 +64,7 @@ impl Write {
     pub(super) fn announced(mut self, version: u64) -> Write {
         let listing = IndexTimes::default().with(Index::Events, Timestamp(version));
         let id = self.entry.id.of_event(Token(version));
-        self.events.push(Entry { id, bytes: bytes(version), ttl: HOUR, listing });
+        self.attachments.push(Entry { id, bytes: bytes(version), ttl: HOUR, listing });
         self
     }
 

@@ -305,3 +305,20 @@ fn a_server_that_refuses_wait_has_no_replica() {
     store.put(claim(1, 10));
     assert!(!store.survives_restart());
 }
+
+/// Stored queues depend on these names, so this test never changes.
+#[test]
+#[ignore = "needs redis-server"]
+fn a_queues_keys_keep_their_names() {
+    let server = Redis::start();
+    let mut write = insert(0, 10).queued(5);
+    write.entry.id = "fd0102030405060708090a0b0c0d0e0f".parse().unwrap();
+    Probe::open(settings(&server.url())).put(write);
+
+    for list in ["ready", "open"] {
+        let name = format!("idempotency:{{75}}:queue:f0f0f0f0f0f0f0f0:{list}");
+        let entries = server.cli(&["zrange", &name, "0", "-1", "withscores"]);
+        assert_eq!(entries, "idempotency:{75}:fd0102030405060708090a0b0c0d0e0f\n5");
+    }
+    assert_eq!(server.cli(&["dbsize"]), "3");
+}

@@ -55,7 +55,7 @@ pub fn a_scan_gives_what_is_live_with_its_time_left_and_its_places(store: &Probe
     eventually(|| store.read(id(5)).is_none());
 
     let mut scanned = store.scan_all();
-    for written in writes.iter().flat_map(|write| write.events.iter().chain([&write.entry])) {
+    for written in writes.iter().flat_map(|write| write.attachments.iter().chain([&write.entry])) {
         let entry = scanned.remove(&written.id).unwrap();
         assert_eq!((&entry.bytes, entry.listing), (&written.bytes, written.listing));
         assert!(entry.ttl <= written.ttl && entry.ttl > written.ttl - Duration::from_secs(600), "{entry:?}");

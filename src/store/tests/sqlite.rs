@@ -6,6 +6,7 @@ use tempfile::TempDir;
 use super::{
     indexes,
     probe::{Probe, bytes, claim, id, impatient, settings},
+    queues,
     servers::eventually,
 };
 use crate::store::Swap;
@@ -81,4 +82,15 @@ fn a_value_of_the_wrong_type_is_found_and_not_replaced() {
     Connection::open(path).unwrap().execute("UPDATE records SET bytes = 7", []).unwrap();
     assert_eq!([store.swap(&claim(1, 11)), store.swap(&running.then(12))], [(); 2].map(|()| Swap::Found("7".into())));
     assert_eq!(store.read(id(1)), Some("7".into()));
+}
+
+#[test]
+fn the_tables_come_with_the_first_queue_and_have_their_own_version() {
+    let (_folder, path, url) = file();
+    let open = || Connection::open(&path).unwrap();
+    queues::the_tables_come_with_the_first_queue_and_have_their_own_version(
+        &Probe::open(settings(&url)),
+        || open().prepare("SELECT 1 FROM queue_lists").is_ok(),
+        || open().execute_batch("UPDATE queue_schema SET version = 2").unwrap(),
+    );
 }
