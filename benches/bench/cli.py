@@ -2,12 +2,12 @@
 
 import argparse
 
-from bench.commands import copy, footprint, limits, load, scale, storm, tune, turns
+from bench.commands import copy, footprint, limits, load, queue, scale, storm, tune, turns
 from bench.commands.bystander import command as bystander
 from bench.commands.chaos import command as chaos
 from bench.commands.restarts import command as restarts
 
-MODULES = (load, limits, turns, storm, bystander, chaos, restarts, footprint, copy, scale, tune)
+MODULES = (load, limits, turns, storm, bystander, chaos, restarts, footprint, copy, scale, queue, tune)
 COMMANDS = {module.__name__.split(".")[2]: module for module in MODULES}
 
 
