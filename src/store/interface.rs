@@ -31,7 +31,7 @@ pub trait Store: Send + Sync {
         self.get(id)
     }
 
-    /// Whether a write may have a `companion`, whatever the two ids.
+    /// Whether a write may have a `companion`, and attachments, whatever their ids.
     fn takes_companions(&self) -> bool {
         false
     }
