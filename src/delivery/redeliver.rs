@@ -22,7 +22,7 @@ pub async fn redeliver(
         false => Ok(Some(Err(ChangeRefused::NotUndelivered(record.phase())))),
     };
     let Some(ticket) = record.ticket.as_ref().filter(|_| record.is_undelivered()) else { return refuse(&record) };
-    if ledger.queue.read_directory().await?.has_moved {
+    if ledger.queue.read_directory().await?.has_moved() {
         return Ok(Some(Err(ChangeRefused::Moved)));
     }
     let route =

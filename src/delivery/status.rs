@@ -16,7 +16,7 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
 pub enum Obstacle {
-    #[error("`store copy` has moved them to another store")]
+    #[error("`store copy` has moved them to another store, or has yet to finish")]
     Moved,
     #[error("no route has this name; give it to the route that is to deliver them")]
     RouteGone,

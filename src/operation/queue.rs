@@ -89,7 +89,11 @@ impl Default for Sequel {
 impl QueueTerms {
     /// What it counts as towards `queue.max`.
     pub fn units(&self) -> u64 {
-        self.size.div_ceil(UNIT).max(1) as u64
+        QueueTerms::units_in(self.size)
+    }
+
+    pub fn units_in(size: usize) -> u64 {
+        size.div_ceil(UNIT).max(1) as u64
     }
 }
 

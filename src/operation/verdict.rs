@@ -43,7 +43,7 @@ pub enum ChangeRefused {
     SentAgain,
     #[error("the store has lost records, and nothing is queued until that loss is accepted")]
     Held,
-    #[error("`store copy` has moved the queue to another store, whose gateways now deliver it")]
+    #[error("`store copy` has moved the queue to another store, or has yet to finish")]
     Moved,
 }
 

@@ -60,15 +60,19 @@ impl CopyProgress {
         }
     }
 
-    pub fn finish(mut self, copied: Result<(), CopyError>) -> Result<(), String> {
+    pub fn finish(mut self, copied: Result<bool, CopyError>) -> Result<(), String> {
         self.redraw("");
         let row = |(kind, [new, updated, unchanged, kept]): (&str, [usize; 4])| {
             [kind.to_owned(), new.to_string(), updated.to_string(), unchanged.to_string(), kept.to_string()]
         };
         self.print(columns([COLUMNS.map(String::from)].into_iter().chain(KINDS.into_iter().zip(self.counts).map(row))));
-        copied.map_err(|error| format!("the copy is incomplete, and is safe to run again: {error}"))?;
+        let has_moved_queue =
+            copied.map_err(|error| format!("the copy is incomplete, and is safe to run again: {error}"))?;
         self.print(vec![format!("Done: {}.", self.pace())]);
 
+        if has_moved_queue {
+            remark("The queue has moved to the target. The source accepts and delivers no queued request any more.");
+        }
         if self.counts[row_of(Some(EntryKind::Record))] == [0; 4] {
             remark("oncegate: warning: the source holds no record; check --from and --from-prefix");
         }

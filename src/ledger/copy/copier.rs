@@ -6,7 +6,10 @@ use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt, future::try_join_all, stream};
 use tokio::time::sleep;
 
-use super::choice::{is_open, precedence};
+use super::{
+    choice::{is_open, precedence},
+    queue::{Handover, is_queue_part},
+};
 use crate::{
     config::StoreSettings,
     ledger::{
@@ -18,8 +21,8 @@ use crate::{
     },
     operation::{Id, Precedence, Timestamp},
     store::{
-        Entry, Index, IndexTimes, MAX_SCANNED_SIZE, ScanCursor, ScanPage, ScanPurpose, Store, StoreError, Swap, Write,
-        version_of,
+        Entry, Index, IndexTimes, MAX_SCANNED_SIZE, Relisting, ScanCursor, ScanPage, ScanPurpose, Store, StoreError,
+        Swap, Write, version_of,
     },
 };
 
@@ -32,10 +35,12 @@ const MAX_SKEW: Duration = Duration::from_secs(5);
 const MIN_SIZE: usize = 9;
 
 pub struct Copier {
-    source: TimedStore,
+    pub(super) source: Entries,
     /// Its keys read the records of both.
-    target: Entries,
+    pub(super) target: Entries,
 }
+
+#[derive(Clone, Copy)]
 
 pub struct CopiedEntry {
     pub id: Id,
@@ -48,7 +53,7 @@ pub struct CopiedEntry {
 #[derive(Debug, thiserror::Error)]
 pub enum CopyError {
     #[error("the source failed: {0}")]
-    Source(StoreError),
+    Source(LedgerError),
     #[error("the target failed: {0}")]
     Target(#[from] LedgerError),
     #[error("the source and the target are the same store")]
@@ -57,18 +62,37 @@ pub enum CopyError {
         "the two stores' clocks differ by {0:.1?}, so leases and probes would be mistimed; set them within {MAX_SKEW:?}"
     )]
     Clocks(Duration),
+    #[error("a gateway runs on the source, so its queue has not moved; stop every gateway, and copy again")]
+    QueueInUse,
+    #[error("the source's queue has already moved to another store, which may have delivered it; copy from that one")]
+    QueueMoved,
+    #[error("the source has only part of a queue, from a copy that did not finish; finish that one first")]
+    QueueIncomplete,
+    #[error("the target has queued or undelivered requests of its own; deliver or cancel them, or use an empty store")]
+    TargetHasQueue,
+    #[error(
+        "the stores differ in a queued record that cannot be read, so the queue has not moved; copy again with \
+         store.encryption_keys in ONCEGATE_COPY_KEYS"
+    )]
+    QueueUndecided,
+}
+
+impl CopyError {
+    pub(super) fn of_source(error: StoreError) -> CopyError {
+        CopyError::Source(error.into())
+    }
 }
 
 impl Copier {
     pub fn new([source, target]: [(Arc<dyn Store>, &StoreSettings); 2]) -> Copier {
-        Copier { source: TimedStore::new(source.0, source.1), target: Entries::new(target.0, target.1) }
+        Copier { source: Entries::new(source.0, source.1), target: Entries::new(target.0, target.1) }
     }
 
     /// Refuses stores that cannot be copied between. It gives the ways in which the target is set up to lose records.
     pub async fn check(&self) -> Result<Vec<String>, CopyError> {
         self.target_lag().await?;
         // No comparison of URLs sees through names, proxies and sentinels, but what is written to one store shows in it.
-        let mark = blank(fresh_id(0), self.target.store.timeout + self.source.timeout);
+        let mark = blank(fresh_id(0), self.target.store.timeout + self.source.store.timeout);
         let (id, expected) = (mark.id, version_of(&mark.bytes));
         self.write(Write::insert(mark)).await?;
         let is_same = self.read_source(id).await?.is_some();
@@ -79,66 +103,56 @@ impl Copier {
         Ok(self.target.warnings().await.map_err(LedgerError::Store)?)
     }
 
-    /// Tells `report` of each chunk of entries once the target has it.
-    pub async fn run(&self, mut report: impl FnMut(&[CopiedEntry])) -> Result<(), CopyError> {
+    /// Tells `report` of each chunk of entries once the target has it. True if the source's queues have now moved.
+    pub async fn run(&self, mut report: impl FnMut(&[CopiedEntry])) -> Result<bool, CopyError> {
+        let handover = &self.begin_handover().await?;
         let copy_chunk = async |entries: Vec<Entry>| {
+            self.check_handover(handover).await?;
             let is_scratch = |entry: &Entry| EntryKind::of(&entry.bytes) == Some(EntryKind::Scratch);
             let (scratch, shared): (Vec<_>, Vec<_>) = entries.into_iter().partition(is_scratch);
-            Ok((try_join_all(shared.into_iter().map(|entry| self.copy(entry))).await?, scratch))
+            let copies = shared.into_iter().filter(|entry| handover.takes(entry)).map(|it| self.copy(it, handover));
+            Ok((try_join_all(copies).await?, scratch))
         };
-        let mut chunks = pin!(self.chunks().map_ok(copy_chunk).try_buffer_unordered(CHUNKS_AT_ONCE));
-        let mut beats = Vec::new();
+        let chunks = chunks(&self.source).map_err(CopyError::of_source);
+        let mut chunks = pin!(chunks.map_ok(copy_chunk).try_buffer_unordered(CHUNKS_AT_ONCE));
+        let (mut beats, mut kept) = (Vec::new(), Vec::new());
         while let Some((chunk, scratch)) = chunks.try_next().await? {
             report(&chunk);
+            kept.extend(
+                chunk.into_iter().filter(|it| !is_copied(it.precedence) && handover.listing_of(it.id).is_some()),
+            );
             beats.extend(scratch.into_iter().filter(is_beat));
         }
         // Beats tell gateways that nothing is lost, should the target take the source's address. So they go last.
         for beats in beats.chunks(CHUNK_LENGTH) {
-            try_join_all(beats.iter().map(|beat| self.copy(beat.clone()))).await?;
+            try_join_all(beats.iter().map(|beat| self.copy(beat.clone(), handover))).await?;
         }
         // Whatever gateways write to the target after this is then dated later than all that was copied.
         sleep(self.target_lag().await? + Duration::from_millis(1)).await;
-        Ok(())
+        self.end_handover(handover, &beats, &kept).await?;
+        Ok(matches!(handover, Handover::Now(_)))
     }
 
-    fn chunks(&self) -> impl Stream<Item = Result<Vec<Entry>, CopyError>> {
-        stream::try_unfold(Some(None), move |from| async move {
-            let Some(from) = from else { return Ok(None) };
-            let ScanPage { entries, next } = self.read_chunk(from).await.map_err(CopyError::Source)?;
-            Ok(Some((entries, next.map(Some))))
-        })
-    }
-
-    /// Joins pages, which a source keeps short for the sake of its requests.
-    async fn read_chunk(&self, mut from: Option<ScanCursor>) -> Result<ScanPage, StoreError> {
-        let (mut entries, mut size) = (Vec::new(), 0);
-        loop {
-            let page = self.source.upkeep(|store| store.scan(from, ScanPurpose::Copy)).await?;
-            size += page.entries.iter().map(|entry| entry.bytes.len()).sum::<usize>();
-            entries.extend(page.entries);
-            from = page.next;
-            if from.is_none() || entries.len() >= CHUNK_LENGTH || size >= MAX_SCANNED_SIZE {
-                return Ok(ScanPage { entries, next: from });
-            }
-        }
-    }
-
-    async fn copy(&self, mut entry: Entry) -> Result<CopiedEntry, CopyError> {
+    async fn copy(&self, mut entry: Entry, handover: &Handover) -> Result<CopiedEntry, CopyError> {
         let kind = EntryKind::of(&entry.bytes);
         // Damage must go on blocking its key, and not every store can hold an entry that has no version.
         if entry.bytes.len() < MIN_SIZE {
             entry.bytes = entry.bytes.iter().copied().chain([0xff; MIN_SIZE]).take(MIN_SIZE).collect();
         }
         let (id, is_running) = (entry.id, entry.listing.get(Index::Leases).is_some());
-        let entry = &entry;
+        let (entry, listing) = (&entry, handover.listing_of(id));
+        // The target's queues are empty, so all that it can have under such an id is a line that has run out.
+        let overrules = matches!(handover, Handover::Now(_)) && is_queue_part(entry);
         let replace_if_newer = |seen: &Seen<Bytes>| {
             let found = seen.value().cloned();
             async move {
                 let (precedence, old_indexes) = match &found {
+                    Some(_) if overrules => (Some(Ok(Precedence::Replaces)), IndexTimes::ANY),
                     Some(found) => (Some(self.precedence(entry, found).await), IndexTimes::ANY),
                     None => (None, IndexTimes::default()),
                 };
-                let write = || (entry.bytes.clone(), Write { old_indexes, ..Write::insert(entry.clone()) });
+                let relisting = Relisting::between(None, listing);
+                let write = || (entry.bytes.clone(), Write { old_indexes, relisting, ..Write::insert(entry.clone()) });
                 Ok((matches!(precedence, None | Some(Ok(Precedence::Replaces))).then(write), precedence))
             }
         };
@@ -173,19 +187,45 @@ impl Copier {
 
     /// How far the target's clock is behind the source's.
     async fn target_lag(&self) -> Result<Duration, CopyError> {
-        let before = time_of(&self.source).await.map_err(CopyError::Source)?;
+        let before = time_of(&self.source.store).await.map_err(CopyError::of_source)?;
         let target = time_of(&self.target.store).await.map_err(LedgerError::Store)?;
-        let after = time_of(&self.source).await.map_err(CopyError::Source)?;
+        let after = time_of(&self.source.store).await.map_err(CopyError::of_source)?;
         let (lag, lead) = (before.since(target), target.since(after));
         if lag.max(lead) > MAX_SKEW { Err(CopyError::Clocks(lag.max(lead))) } else { Ok(lag) }
     }
 
     async fn read_source(&self, id: Id) -> Result<Option<Bytes>, CopyError> {
-        Ok(self.source.get(id).await.map_err(CopyError::Source)?.value)
+        Ok(self.source.store.get(id).await.map_err(CopyError::of_source)?.value)
     }
 
     async fn write(&self, write: Write) -> Result<Swap, CopyError> {
         Ok(self.target.store.write(write).await.map_err(LedgerError::Store)?.value)
+    }
+}
+
+fn is_copied(precedence: Option<Precedence>) -> bool {
+    matches!(precedence, None | Some(Precedence::Replaces))
+}
+
+pub(super) fn chunks(entries: &Entries) -> impl Stream<Item = Result<Vec<Entry>, StoreError>> {
+    stream::try_unfold(Some(None), move |from| async move {
+        let Some(from) = from else { return Ok(None) };
+        let ScanPage { entries, next } = read_chunk(&entries.store, from).await?;
+        Ok(Some((entries, next.map(Some))))
+    })
+}
+
+/// Joins pages, which a store keeps short for the sake of its requests.
+async fn read_chunk(store: &TimedStore, mut from: Option<ScanCursor>) -> Result<ScanPage, StoreError> {
+    let (mut entries, mut size) = (Vec::new(), 0);
+    loop {
+        let page = store.upkeep(|store| store.scan(from, ScanPurpose::Copy)).await?;
+        size += page.entries.iter().map(|entry| entry.bytes.len()).sum::<usize>();
+        entries.extend(page.entries);
+        from = page.next;
+        if from.is_none() || entries.len() >= CHUNK_LENGTH || size >= MAX_SCANNED_SIZE {
+            return Ok(ScanPage { entries, next: from });
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod choice;
 mod copier;
+mod queue;
 #[cfg(test)]
 mod tests;
 

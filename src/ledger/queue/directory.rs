@@ -17,7 +17,7 @@ use super::Queue;
 use crate::{
     ledger::{
         EntryKind, LedgerError,
-        entries::{Decode, Seen, fresh_token},
+        entries::{Decode, Entries, Seen, fresh_token},
     },
     operation::{Codec, Damaged, FOREVER, Id, QueueId, Timestamp},
     store::{Entry, QueueCounts, Write},
@@ -31,11 +31,52 @@ const FORGET_AFTER: Duration = Duration::from_hours(7 * 24);
 pub struct QueueDirectory {
     /// Each route's name, and when its queue was last seen to be in use.
     queues: BTreeMap<String, u64>,
-    /// `store copy` has carried the queues to another store, which now delivers them.
-    pub has_moved: bool,
+    pub custody: Custody,
+}
+
+/// Where `store copy` has got to with a store's queues. The number names one copy, and is the same in both its stores.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Custody {
+    #[default]
+    Own,
+    Arriving(u64),
+    Arrived(u64),
+    Leaving(u64),
+    Left(u64),
 }
 
 impl QueueDirectory {
+    pub(in crate::ledger) async fn read(entries: &Entries) -> Result<QueueDirectory, LedgerError> {
+        Ok(entries.get(DIRECTORY_ID).await?.stored.map(|it| it.value).unwrap_or_default())
+    }
+
+    /// Gives it as it then stands.
+    pub(in crate::ledger) async fn update(
+        entries: &Entries,
+        change: impl Fn(&QueueDirectory) -> QueueDirectory,
+    ) -> Result<QueueDirectory, LedgerError> {
+        let decide = |seen: &Seen<QueueDirectory>| {
+            let found = seen.value().cloned().unwrap_or_default();
+            let next = change(&found);
+            ready(Ok(((next != found).then(|| (next.clone(), next.write())), next)))
+        };
+        entries.update(&mut entries.get(DIRECTORY_ID).await?, decide).await
+    }
+
+    /// It also gains the names in `other`.
+    pub(in crate::ledger) fn handed(&self, custody: Custody, other: &QueueDirectory) -> QueueDirectory {
+        QueueDirectory { queues: other.queues.clone().into_iter().chain(self.queues.clone()).collect(), custody }
+    }
+
+    /// Whether the queues are, or may be, another store's to deliver.
+    pub fn has_moved(&self) -> bool {
+        !matches!(self.custody, Custody::Own | Custody::Arrived(_))
+    }
+
+    pub fn ids(&self) -> Vec<QueueId> {
+        self.names().map(QueueId::of).collect()
+    }
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.queues.keys().map(String::as_str)
     }
@@ -50,7 +91,7 @@ impl QueueDirectory {
                 *used_at = now.0;
             }
         }
-        QueueDirectory { queues, has_moved: self.has_moved }
+        QueueDirectory { queues, custody: self.custody }
     }
 
     fn write(&self) -> Write {
@@ -77,28 +118,21 @@ impl Queue {
     }
 
     pub fn has_moved(&self) -> bool {
-        self.directory.lock().has_moved
+        self.directory.lock().has_moved()
     }
 
     pub async fn read_directory(&self) -> Result<QueueDirectory, LedgerError> {
-        Ok(self.records.entries.get(DIRECTORY_ID).await?.stored.map(|it| it.value).unwrap_or_default())
+        QueueDirectory::read(&self.records.entries).await
     }
 
     /// Enters the `configured` queues in the directory, and counts all that it names.
     pub async fn survey(&self, configured: &BTreeSet<String>) -> Result<Vec<(String, QueueCounts)>, LedgerError> {
         let entries = &self.records.entries;
         let is_empty = |name: &str| *self.local(QueueId::of(name)).counts.borrow() == Some(QueueCounts::default());
-        let update = |seen: &Seen<QueueDirectory>| {
-            let found = seen.value().cloned().unwrap_or_default();
-            let next = Some(found.updated(configured, is_empty, entries.now())).filter(|next| *next != found);
-            ready(Ok((next.map(|next| (next.clone(), next.write())), ())))
-        };
-        let mut seen = entries.get(DIRECTORY_ID).await?;
-        entries.update(&mut seen, update).await?;
-        let directory = seen.stored.map(|it| it.value).unwrap_or_default();
+        let directory = QueueDirectory::update(entries, |it| it.updated(configured, is_empty, entries.now())).await?;
         *self.directory.lock() = directory.clone();
 
-        let ids = Vec::from_iter(directory.names().map(QueueId::of));
+        let ids = directory.ids();
         if ids.is_empty() {
             return Ok(Vec::new());
         }

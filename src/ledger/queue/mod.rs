@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use self::lines::Lines;
 pub use self::{
     accept::{REQUEST_HEADER_LENGTH, Submission},
-    directory::QueueDirectory,
+    directory::{Custody, DIRECTORY_ID, QueueDirectory},
     local::{LocalQueue, LocalQueues},
     next::Next,
 };
@@ -76,7 +76,7 @@ impl Queue {
             *before.lock() = Some(record.clone());
             record
                 .cancelled(by, now)
-                .and_then(|it| if directory.has_moved { Err(ChangeRefused::Moved) } else { Ok(it) })
+                .and_then(|it| if directory.has_moved() { Err(ChangeRefused::Moved) } else { Ok(it) })
         };
         let cancelled = self.records.update(id, cancel).await?;
         losses.check_beside(id).await?;

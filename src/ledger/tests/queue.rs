@@ -229,7 +229,7 @@ async fn the_queues_entries_are_read_as_ever() {
     assert!(Keyring::key_of(&queue_fixture("request"), 9).is_some());
     assert_eq!(ledger.queue.request(ID).await.unwrap(), stored_request("pay 5"));
     let read = ledger.queue.read_directory().await.unwrap();
-    assert!(read.has_moved && read.names().eq(["pay"]));
+    assert!(read.has_moved() && read.names().eq(["pay"]));
 
     // The line's head has gone, and the queued record has the place behind it.
     assert!(matches!(ledger.queue.next(pay(), LINE).await, Ok(Next::Progress)));
