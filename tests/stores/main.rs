@@ -18,6 +18,7 @@ mod memcached;
 mod moving;
 mod mysql;
 mod postgres;
+mod queue;
 mod readiness;
 mod redis;
 mod released;

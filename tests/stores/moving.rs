@@ -8,7 +8,7 @@ use crate::support::{
     together, unavailable,
 };
 
-const KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
+pub const KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
 const UUID: &str = "5f0c1d2e-7425-40de-944b-000000000001";
 
 fn command(rig: &Rig, flags: &[&str]) -> Command {
@@ -17,24 +17,24 @@ fn command(rig: &Rig, flags: &[&str]) -> Command {
     command
 }
 
-fn try_copy(rig: &Rig, from: &str, to: &str) -> Finished {
+pub fn try_copy(rig: &Rig, from: &str, to: &str) -> Finished {
     run(&mut command(rig, &["--from", from, "--to", to]), "")
 }
 
 /// The output, with one space between words.
 #[track_caller]
-fn succeeded(ended: Finished) -> String {
+pub fn succeeded(ended: Finished) -> String {
     assert_eq!(ended.code, 0, "{}{}", ended.stdout, ended.stderr);
     Vec::from_iter(ended.stdout.split_whitespace()).join(" ")
 }
 
 #[track_caller]
-fn assert_refused(ended: Finished, code: i32, cause: &str) {
+pub fn assert_refused(ended: Finished, code: i32, cause: &str) {
     assert!(ended.code == code && ended.stderr.contains(cause), "{}: {}", ended.code, ended.stderr);
     assert!(!(ended.stdout + &ended.stderr).contains(PASSWORD));
 }
 
-fn stop(gate: &Gateway) {
+pub fn stop(gate: &Gateway) {
     gate.signal(Signal::TERM);
     assert!(gate.wait_for_exit().success());
 }
