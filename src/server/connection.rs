@@ -18,7 +18,7 @@ use tokio::time::sleep;
 
 use super::{
     activity::{Activity, Exchange},
-    opening::{Opened, open},
+    opening::{Opened, open, open_for_operators},
     permit::{ConnectionPermit, Shutdown},
     streams::{Reader, StreamExecutor},
     watched::{SEND_BUFFER, WatchedBody, WatchedStream},
@@ -64,10 +64,7 @@ pub async fn serve(stream: Socket, address: IpAddr, permit: ConnectionPermit, ha
     let opening = async {
         match handler {
             Handler::Clients(_) => open(stream, address, config).await,
-            Handler::Operators(..) => {
-                drop(config);
-                Some((Box::new(stream) as _, Peer::new(address, false)))
-            }
+            Handler::Operators(..) => open_for_operators(stream, address, config).await,
         }
     };
     let Some((stream, peer)) = boxed(|| unless_abandoned(opening, &activity, &shutdown)).await else { return };

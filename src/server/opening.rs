@@ -1,4 +1,4 @@
-//! What comes before HTTP on a client's connection: a PROXY header, and then a TLS handshake.
+//! What comes before HTTP on a connection: a PROXY header, and then a TLS handshake.
 
 use std::{
     net::IpAddr,
@@ -55,6 +55,22 @@ pub async fn open(mut socket: Socket, address: IpAddr, config: Arc<ActiveConfig>
     };
     let stream = if uses_tls { timeout(limit, stream).await.ok()? } else { stream.await };
     Some((stream?, peer))
+}
+
+/// A load balancer may send its PROXY header with health checks too, while Prometheus and operators send none. The
+/// address in it is not believed, since nothing here needs it.
+pub async fn open_for_operators(mut socket: Socket, address: IpAddr, config: Arc<ActiveConfig>) -> Option<Opened> {
+    if config.settings.proxy_protocol {
+        socket.peek(&mut [0]).await.ok()?;
+        let skip_header = async {
+            if proxy_header::is_next(&socket).await.ok()? {
+                proxy_header::read(&mut socket).await.ok()?;
+            }
+            Some(())
+        };
+        timeout(*config.settings.limits.header_timeout, skip_header).await.ok()??;
+    }
+    Some((Box::new(socket), Peer::new(address, false)))
 }
 
 /// There is no error to report for a connection that ends without a byte, which is how many health checks work.

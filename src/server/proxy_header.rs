@@ -1,6 +1,8 @@
 //! The PROXY protocol's header, in which a load balancer names the client whose bytes it relays.
 
+use std::time::Duration;
 use std::{io, net::IpAddr};
+use tokio::time::sleep;
 
 use ppp::{v1, v2};
 use tokio::io::AsyncReadExt;
@@ -13,6 +15,8 @@ pub const PREFIX_LENGTH: usize = v2::PROTOCOL_PREFIX.len();
 const MAX_TEXT: usize = 107;
 /// Version 2 allows 64 KiB of extensions. Those in use take a few hundred bytes.
 const MAX_BINARY: usize = 8 << 10;
+/// A peek does not wait for more bytes than have already arrived.
+const LOOK_AGAIN: Duration = Duration::from_millis(20);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ProxyHeaderError {
@@ -32,6 +36,19 @@ pub enum ProxyHeaderError {
 
 pub fn starts_header(bytes: &[u8]) -> bool {
     bytes.starts_with(TEXT_PREFIX) || bytes.starts_with(v2::PROTOCOL_PREFIX)
+}
+
+/// Whether the connection starts with a header. It takes nothing from the socket.
+pub async fn is_next(socket: &Socket) -> io::Result<bool> {
+    let mut first = [0; PREFIX_LENGTH];
+    loop {
+        let length = socket.peek(&mut first).await?;
+        let may_become = |prefix: &&[u8]| (1..prefix.len()).contains(&length) && prefix.starts_with(&first[..length]);
+        if ![TEXT_PREFIX, v2::PROTOCOL_PREFIX].iter().any(may_become) {
+            return Ok(starts_header(&first[..length]));
+        }
+        sleep(LOOK_AGAIN).await;
+    }
 }
 
 /// Takes the header from the socket, and not a byte more. `None` if it names no client, as with `LOCAL` and `UNKNOWN`.

@@ -168,3 +168,25 @@ fn a_header_that_is_not_expected_is_named_in_the_log() {
     }
     assert_eq!(rig.backend.count(), 0);
 }
+
+#[test]
+fn the_admin_listener_takes_health_checks_with_a_header_or_without() {
+    let rig = Rig::new();
+    let gate = expecting_headers(&rig, json!({}));
+    let check = get("/readyz").bytes();
+    for header in [TEXT, &binary(0x20, 0x00, &[]), &binary(0x21, 0x11, IPV4), b""] {
+        for split in [0, 3] {
+            let (mut link, bytes) = (Link::connect(gate.admin_port).unwrap(), [header, &check].concat());
+            link.write(&bytes[..split]).unwrap();
+            pass_ms(30);
+            link.write(&bytes[split..]).unwrap();
+            assert_eq!(link.answer().status(), 200);
+        }
+    }
+    // It begins with the same letter as a header does.
+    assert_eq!(gate.admin_post("/nowhere", &json!({})).status(), 404);
+
+    let mut malformed = Link::connect(gate.admin_port).unwrap();
+    malformed.write([b"PROXY TCP4 nowhere\r\n".as_slice(), &check].concat()).unwrap();
+    assert_eq!(malformed.until_closed(), "");
+}
