@@ -26,8 +26,11 @@ pub struct UpstreamSettings {
     pub ca_file: Option<File>,
     /// A client certificate, for a backend that asks for one.
     pub tls: Option<Tls>,
-    /// Whether the backend sees the client's `Host`. By default it does, unless the URL is `https://`.
+    /// Whether the backend sees the client's `Host`. By default an `http://` one does, if it gets `forwarded_headers`.
     pub preserve_host: Option<bool>,
+    /// `false` sends no `X-Forwarded-`, `Forwarded` or `X-Real-IP` header, as suits someone else's API.
+    #[serde(default = "yes")]
+    pub forwarded_headers: bool,
     /// How long making a connection may take.
     #[serde(default = "one_second")]
     pub connect_timeout: ConfigDuration,
@@ -95,6 +98,10 @@ pub struct RetryBudgetSettings {
     /// The time over which both are counted.
     #[default(ConfigDuration::secs(10))]
     pub window: ConfigDuration,
+}
+
+fn yes() -> bool {
+    true
 }
 
 fn one_second() -> ConfigDuration {

@@ -1,4 +1,4 @@
-//! Headers that belong to one connection, and so never cross the gateway.
+//! Headers that belong to one connection, and so never cross the gateway, and those that tell of earlier connections.
 
 use http::{
     HeaderMap, HeaderName,
@@ -45,4 +45,18 @@ pub fn tokens<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<It
 
 pub fn has_token(headers: &HeaderMap, name: &HeaderName, token: &str) -> bool {
     tokens(headers, name).any(|listed| listed.eq_ignore_ascii_case(token))
+}
+
+pub fn remove_forwarding_headers(headers: &mut HeaderMap) {
+    let names: Vec<_> = headers.keys().filter(|name| is_forwarding(name.as_str())).cloned().collect();
+    for name in names {
+        headers.remove(name);
+    }
+}
+
+/// CGI, and the servers that follow it, read `_` in a name as `-`.
+fn is_forwarding(name: &str) -> bool {
+    let Some(rest) = name.strip_prefix("x-").or_else(|| name.strip_prefix("x_")) else { return name == "forwarded" };
+    matches!(rest, "real-ip" | "real_ip" | "forwarded")
+        || rest.strip_prefix("forwarded").is_some_and(|rest| rest.starts_with(['-', '_']))
 }

@@ -1,5 +1,7 @@
-//! The `Host` that a server is sent, and the way back: a `Location` that names the backend must not lead round us.
+//! What a server is told of its client: the `Host` and the forwarding headers. And the way back: a `Location` that
+//! names the backend must not lead round us.
 
+use crate::transport::remove_forwarding_headers;
 use std::{net::SocketAddr, sync::Arc};
 
 use http::{
@@ -12,6 +14,7 @@ use crate::config::{HttpUrl, Origin, UpstreamSettings};
 
 pub struct HostPolicy {
     preserves_host: bool,
+    sends_forwarding_headers: bool,
     servers: Vec<Origin>,
 }
 
@@ -24,26 +27,40 @@ pub struct ChangedHost {
 
 impl HostPolicy {
     pub fn new(settings: &UpstreamSettings) -> Arc<HostPolicy> {
-        let preserves_host = settings.preserve_host.unwrap_or(!settings.uses_tls());
-        Arc::new(HostPolicy { preserves_host, servers: settings.origins().cloned().collect() })
+        Arc::new(HostPolicy {
+            preserves_host: settings.preserve_host.unwrap_or(!settings.uses_tls() && settings.forwarded_headers),
+            sends_forwarding_headers: settings.forwarded_headers,
+            servers: settings.origins().cloned().collect(),
+        })
     }
 
     /// `None` if the client's `Host` stays. It is boxed to keep the usual request's future small.
     pub fn apply(self: Arc<Self>, request: &mut HeaderMap, server: &Origin) -> Option<Box<ChangedHost>> {
-        if self.preserves_host && request.contains_key(HOST) {
+        let changes_host = !(self.preserves_host && request.contains_key(HOST));
+        let is_public_https = changes_host && came_over_https(request);
+        if !self.sends_forwarding_headers {
+            remove_forwarding_headers(request);
+        }
+        if !changes_host {
             return None;
         }
-        // Each proxy on the way may have added a scheme. The first is the client's.
-        let scheme = request.get("x-forwarded-proto").and_then(|it| it.as_bytes().split(|byte| *byte == b',').next());
-        let is_public_https = scheme.is_some_and(|scheme| scheme.trim_ascii().eq_ignore_ascii_case(b"https"));
         let public_host = request.insert(HOST, server.authority.clone());
         Some(Box::new(ChangedHost { policy: self, public_host, is_public_https }))
     }
 }
 
+/// Each proxy on the way may have added a scheme. The first is the client's.
+fn came_over_https(request: &HeaderMap) -> bool {
+    let scheme = request.get("x-forwarded-proto").and_then(|it| it.as_bytes().split(|byte| *byte == b',').next());
+    scheme.is_some_and(|scheme| scheme.trim_ascii().eq_ignore_ascii_case(b"https"))
+}
+
 impl ChangedHost {
     /// For a request that comes back unsent, and may go to another server.
     pub fn undo(self, request: &mut HeaderMap) {
+        if self.is_public_https {
+            request.entry("x-forwarded-proto").or_insert(HeaderValue::from_static("https"));
+        }
         match self.public_host {
             Some(host) => request.insert(HOST, host),
             None => request.remove(HOST),

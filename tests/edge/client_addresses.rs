@@ -101,3 +101,28 @@ fn anonymous_clients_of_one_proxy_have_limits_of_their_own() {
     eventually(|| look_up(1) == 429);
     assert_eq!([2, 3, 4].map(look_up), [200; 3]);
 }
+
+#[test]
+fn an_upstream_without_forwarded_headers_is_told_nothing_of_the_client() {
+    let rig = Rig::new();
+    let upstream = |preserve_host: Value| json!({"url": rig.backend.url(), "forwarded_headers": false, "preserve_host": preserve_host});
+    let gate = rig.gateway(json!({
+        "upstreams": {"default": upstream(Value::Null), "named": upstream(json!(true))},
+        "routes": [{"path": "/charges"}, {"path": "/queued", "queue": true}, {"path": "/named", "upstream": "named"}],
+    }));
+    rig.backend.always(answer(201).with("Location", format!("{}/charges/1", rig.backend.url())));
+    let told = ["X-Forwarded-For", "X_Forwarded_User", "Forwarded", "X-Real-IP"];
+    let requests = [post("a"), get("/charges"), post("b").to("/named"), post("c").to("/queued")];
+    let answers = requests.map(|request| {
+        let request = told.iter().fold(request, |request, name| request.with(name, "10.0.0.7"));
+        gate.send(&request.with("X-Forwarded-Proto", "https"))
+    });
+    assert_eq!(answers[0].header("Location"), Some("https://shop.test/charges/1"));
+
+    rig.backend.wait_for(4);
+    for call in rig.backend.calls() {
+        let sent = format!("{:?}", call.headers).to_lowercase();
+        assert!(!sent.contains("forwarded") && !sent.contains("10.0.0.7"), "{sent}");
+        assert_eq!(sent.contains("shop.test"), call.target() == "/named");
+    }
+}

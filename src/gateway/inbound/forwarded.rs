@@ -1,5 +1,6 @@
 //! Whose word is taken for a client's address, and what becomes of everyone else's forwarding headers.
 
+use crate::transport::remove_forwarding_headers;
 use std::{
     net::{IpAddr, SocketAddr},
     sync::Arc,
@@ -68,18 +69,4 @@ fn parse_hop(hop: &[u8]) -> Option<IpAddr> {
     let hop = str::from_utf8(hop).ok()?;
     let bare = hop.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(hop);
     bare.parse().or_else(|_| hop.parse().map(|with_port: SocketAddr| with_port.ip())).ok()
-}
-
-fn remove_forwarding_headers(headers: &mut HeaderMap) {
-    let names: Vec<_> = headers.keys().filter(|name| is_forwarding(name.as_str())).cloned().collect();
-    for name in names {
-        headers.remove(name);
-    }
-}
-
-/// CGI, and the servers that follow it, read `_` in a name as `-`.
-fn is_forwarding(name: &str) -> bool {
-    let Some(rest) = name.strip_prefix("x-").or_else(|| name.strip_prefix("x_")) else { return name == "forwarded" };
-    matches!(rest, "real-ip" | "real_ip" | "forwarded")
-        || rest.strip_prefix("forwarded").is_some_and(|rest| rest.starts_with(['-', '_']))
 }
