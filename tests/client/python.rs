@@ -1,11 +1,11 @@
 //! The example client, run as a program against the real gateway.
 
-mod support;
+use std::{
+    process::{Command, Stdio},
+    time::Duration,
+};
 
-use std::process::{Command, Stdio};
-use std::time::Duration;
-
-use support::*;
+use crate::support::*;
 
 const CALLER: &str = "a-customers-token";
 
@@ -193,4 +193,44 @@ fn nothing_is_sent_once_retention_has_ended() {
 
     assert_eq!(pay(&rig, gate.port, &["--retention", "1"]), "expired");
     assert_eq!(rig.backend.count(), 1);
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_stored_decline_is_no_payment() {
+    let rig = Rig::new();
+    let gate = rig.route(json!({"outcomes": [{"when": {"status": 402}, "as": "completed"}]}));
+    let hold = rig.backend.hold_then(|_| Some(answer(402)));
+    assert_eq!(pay(&rig, gate.port, &["--deadline", "1"]), "pending");
+    hold.release();
+    assert_eq!((pay(&rig, gate.port, &[]).as_str(), rig.backend.count()), ("refused", 1));
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_queued_payment_is_followed_to_its_end() {
+    for (reply, outcome) in [(Some(answer(201)), "paid"), (Some(answer(422)), "refused"), (None, "unknown")] {
+        let rig = Rig::new();
+        let gate = rig.route(json!({"queue": {"status": 200}}));
+        rig.backend.script([reply]);
+        assert_eq!((pay(&rig, gate.port, &[]).as_str(), rig.backend.count()), (outcome, 1));
+    }
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_payment_can_be_cancelled_only_while_it_is_queued() {
+    for (reply, outcome) in [(unavailable().with("Retry-After", 3600), "cancelled"), (answer(201), "paid")] {
+        let rig = Rig::new();
+        let gate = rig.route(json!({"queue": true}));
+        let hold = rig.backend.hold_then(move |_| Some(reply.clone()));
+        assert_eq!(pay(&rig, gate.port, &["--deadline", "2"]), "queued");
+        rig.backend.wait_for(1);
+        hold.release();
+        let lookup = get(&format!("/_oncegate/status/charges?key={}", keys(&rig)[0])).bearer(CALLER);
+        eventually(|| gate.send(&lookup).field("state") != "running");
+
+        assert_eq!(pay(&rig, gate.port, &["--cancel"]), outcome);
+        assert_eq!((pay(&rig, gate.port, &[]).as_str(), rig.backend.count()), (outcome, 1));
+    }
 }
