@@ -9,6 +9,7 @@ use super::{
     failure::Failure,
     ops, serve, store,
     terminal::{print, print_json, remark},
+    verify,
 };
 use crate::config;
 
@@ -33,6 +34,8 @@ enum Command {
     Serve(serve::Serve),
     /// Check a settings file, without connecting to anything
     Check(serve::Check),
+    /// Prove a settings file against a test backend, by injecting faults and counting effects
+    Verify(verify::Verify),
     /// Find, show, resolve and correct operations
     Ops(ops::Ops),
     /// Move records from one store to another, or count them by their encryption key
@@ -67,6 +70,7 @@ impl Command {
         match self {
             Command::Serve(serve) => serve.run(),
             Command::Check(check) => check.run(),
+            Command::Verify(verify) => verify.run(),
             Command::Ops(ops) => ops.run(),
             Command::Store(store) => store.run(),
             Command::Demo => Ok(demo::run()?),

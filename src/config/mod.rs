@@ -36,7 +36,7 @@ pub use self::{
     settings::{
         AuthSettings, Cors, Events, Jwks, Jwt, Limits, Log, LogFormat, LogLevel, OnLoss, Settings, StoreSettings,
     },
-    source::{Source, from_yaml},
+    source::{Source, from_yaml, read_text},
     state_dir::{DEFAULT_STORES, usual_state_dir},
     stores::{CacheUrl, MySqlOptions, MySqlUrl, PostgresUrl, RedisUrl, Replicas, StoreUrl, Topology},
     tls::client_tls,

@@ -29,14 +29,23 @@ pub struct Source {
 
 impl Source {
     pub fn load(&self) -> Result<Config, ConfigErrors> {
-        let text = self.file.as_deref().map_or(Ok(String::new()), read_text);
-        let text = text.map_err(|error| with_last(ConfigErrors::new(self.file.as_deref()), error))?;
+        let text = self.file.as_deref().map_or(Ok(String::new()), read_text)?;
         self.parse(&text, &variable)
     }
 
     pub fn parse(&self, text: &str, environment: Environment) -> Result<Config, ConfigErrors> {
+        self.parse_without(&[], text, environment)
+    }
+
+    /// As if the file lacked these top-level sections, so the variables and files that they name need not exist.
+    pub fn parse_without(
+        &self,
+        omitted: &[&str],
+        text: &str,
+        environment: Environment,
+    ) -> Result<Config, ConfigErrors> {
         let mut errors = ConfigErrors::new(self.file.as_deref());
-        match self.read_settings(text, environment, &mut errors) {
+        match self.read_settings(omitted, text, environment, &mut errors) {
             Ok((settings, tree)) => check(settings, &tree, self.file.as_deref(), environment, errors),
             Err(error) => Err(with_last(errors, error)),
         }
@@ -44,6 +53,7 @@ impl Source {
 
     fn read_settings(
         &self,
+        omitted: &[&str],
         text: &str,
         environment: Environment,
         errors: &mut ConfigErrors,
@@ -52,7 +62,7 @@ impl Source {
         let mut tree = parse_yaml(text, limit, errors)?;
         // As in Compose files, a top-level name that starts with `x-` only holds anchors.
         if let YamlValue::Map(entries) = &mut tree.value {
-            entries.retain(|name, _| !name.starts_with("x-"));
+            entries.retain(|name, _| !name.starts_with("x-") && !omitted.contains(&&**name));
         }
         // An overridden value may name a variable that is not set, and a flag is never expanded.
         self.overrides.iter().for_each(|(setting, _)| tree.set(setting, YamlNode::default()));
@@ -124,7 +134,11 @@ fn read_routes(
 }
 
 /// UTF-8, or the UTF-16 that Windows tools write.
-fn read_text(file: &Path) -> Result<String, ConfigError> {
+pub fn read_text(file: &Path) -> Result<String, ConfigErrors> {
+    read_and_decode(file).map_err(|error| with_last(ConfigErrors::new(Some(file)), error))
+}
+
+fn read_and_decode(file: &Path) -> Result<String, ConfigError> {
     let mut bytes = Vec::new();
     let read = std::fs::File::open(file).and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
     if read.map_err(|error| ConfigError::new(format!("cannot be read: {error}")))? > MAX_FILE_BYTES {

@@ -17,4 +17,4 @@ mod reconcile;
 mod tasks;
 mod worker;
 
-pub use tasks::run;
+pub use self::{probe::Probe, prober::Prober, tasks::run};

@@ -139,6 +139,13 @@ impl SignatureFormat {
 }
 
 impl TagEncoding {
+    fn encode(self, tag: &[u8]) -> String {
+        match self {
+            TagEncoding::Hex => hex::encode(tag),
+            TagEncoding::Base64 => BASE64_STANDARD.encode(tag),
+        }
+    }
+
     fn decode(self, text: &str) -> Option<Vec<u8>> {
         match self {
             TagEncoding::Hex => hex::decode(text).ok(),
@@ -173,18 +180,25 @@ impl SignatureVerifier {
         self.keys.iter().any(|key| signatures.include(key, body))
     }
 
+    /// Signs a request as its sender would, with the first secret.
+    pub fn sign(&self, headers: &mut HeaderMap, body: &[u8], now: u64) {
+        let Some((key, preamble)) = self.keys.first().zip(self.format.preamble(headers, &now.to_string())) else {
+            return;
+        };
+        let tag = sign(key, &preamble, body);
+        if let SignatureFormat::OfBody { headers: names, prefix, encoding } = &self.format {
+            return set_any_of(headers, names, &format!("{prefix}{}", encoding.encode(tag.as_ref())));
+        }
+        self.format.written(now, &[tag]).iter().for_each(|(names, text)| set_any_of(headers, names, text));
+    }
+
     /// Signs a request again as of `now`, with each listed secret that signed it before. Any other is left as it is.
     pub fn renew(&self, headers: &mut HeaderMap, body: &[u8], now: u64) {
         let Some(old) = self.format.read(headers).filter(|_| self.format.signs_time()) else { return };
         let Some(preamble) = self.format.preamble(headers, &now.to_string()) else { return };
         let signers = self.keys.iter().filter(|key| old.include(key, body));
         for (names, text) in self.format.written(now, &Vec::from_iter(signers.map(|key| sign(key, &preamble, body)))) {
-            let Ok(value) = HeaderValue::try_from(text) else { continue };
-            for name in names {
-                if let Some(stale) = headers.get_mut(*name) {
-                    *stale = value.clone();
-                }
-            }
+            set_any_of(headers, names, &text);
         }
     }
 }
@@ -201,6 +215,16 @@ fn sign(key: &hmac::Key, preamble: &str, body: &[u8]) -> hmac::Tag {
     mac.update(preamble.as_bytes());
     mac.update(body);
     mac.sign()
+}
+
+/// Sets each of these headers that the request has, or else the first.
+fn set_any_of(headers: &mut HeaderMap, names: &[impl AsRef<str>], text: &str) {
+    let Ok(value) = HeaderValue::try_from(text) else { return };
+    let names = Vec::from_iter(names.iter().filter_map(|name| name.as_ref().parse::<HeaderName>().ok()));
+    let present = Vec::from_iter(names.iter().filter(|name| headers.contains_key(*name)));
+    for name in present.iter().copied().chain(names.first().filter(|_| present.is_empty())) {
+        _ = headers.try_insert(name, value.clone());
+    }
 }
 
 /// The first value of each of these headers that the request has.

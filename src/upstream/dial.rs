@@ -25,6 +25,11 @@ pub trait Connector: Send + Sync {
     fn resolve<'a>(&'a self, origin: &'a Origin) -> BoxFuture<'a, io::Result<Vec<SocketAddr>>>;
 
     fn connect(&self, address: SocketAddr) -> BoxFuture<'_, io::Result<Box<dyn Stream>>>;
+
+    /// Is handed each connection once it carries plain HTTP, which is where `oncegate verify` injects its faults.
+    fn established(&self, stream: Box<dyn Stream>) -> Box<dyn Stream> {
+        stream
+    }
 }
 
 pub struct Tcp {
@@ -90,7 +95,8 @@ impl Dialer {
             let name = ServerName::try_from(origin.host.clone()).map_err(io::Error::other)?;
             Ok(Box::new(tls.connect(name, stream).await?) as _)
         };
-        timeout(self.limit, connect).await.unwrap_or_else(|_| Err(too_slow()))
+        let stream = timeout(self.limit, connect).await.unwrap_or_else(|_| Err(too_slow()))?;
+        Ok(self.connector.established(stream))
     }
 
     async fn connect_by_name(&self, origin: &Origin) -> io::Result<Box<dyn Stream>> {

@@ -14,4 +14,5 @@ mod problems;
 mod replay;
 mod stories;
 mod uncertainty;
+mod verify;
 mod waiting;

@@ -6,7 +6,8 @@ use bytes::Bytes;
 use http::{Request, Response};
 use tokio::time::sleep;
 
-use super::service::{PaymentService, ReplyFault};
+use super::service::PaymentService;
+use crate::cli::faults::Fault;
 use crate::{
     cli::terminal::{counted, print},
     config::Source,
@@ -16,7 +17,7 @@ use crate::{
 
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(1);
 const PAUSE_BEFORE_RETRY: Duration = Duration::from_millis(750);
-const LATE: ReplyFault = ReplyFault::Late(Duration::from_millis(1250));
+const LATE: Fault = Fault::DelayResponse(Duration::from_millis(1250));
 /// On a slow machine, a retry that overtakes the late reply waits for it.
 const SETTINGS: &str = "{listen: '127.0.0.1:0', admin: {listen: '127.0.0.1:0'}, defaults: {wait: 30s}}";
 
@@ -40,11 +41,11 @@ async fn run_scenarios(folder: &Path) -> Result<(), String> {
     let scenarios = [
         ("Without oncegate", service.address, LATE),
         ("With oncegate, the reply comes too late", gateway.address(), LATE),
-        ("With oncegate, the reply never comes", gateway.address(), ReplyFault::HangUp),
+        ("With oncegate, the reply never comes", gateway.address(), Fault::LoseResponse),
     ];
     for (order, (title, address, fault)) in (1..).zip(scenarios) {
         print(["", title])?;
-        service.inject_fault(fault);
+        service.faults.inject(fault);
         let path = format!("/orders/{order}/pay");
         print([format!("  POST {path}   {}", pay(address, &path, CLIENT_TIMEOUT).await?)])?;
         sleep(PAUSE_BEFORE_RETRY).await;

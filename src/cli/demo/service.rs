@@ -1,6 +1,6 @@
 //! A legacy payment service. It charges for every request that it gets, and has never heard of idempotency keys.
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{io, net::SocketAddr, sync::Arc};
 
 use bytes::Bytes;
 use http::{Request, Response, StatusCode};
@@ -8,33 +8,27 @@ use http_body_util::Full;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use tokio::{net::TcpListener, time::sleep};
+use tokio::{
+    io::{copy_bidirectional, duplex},
+    net::TcpListener,
+};
 
-/// What goes wrong with a reply, after the charge has been made.
-#[derive(Clone, Copy)]
-pub enum ReplyFault {
-    Late(Duration),
-    HangUp,
-}
+use crate::cli::faults::FaultInjector;
 
 pub struct PaymentService {
     pub address: SocketAddr,
     /// The path of each charge.
     ledger: Mutex<Vec<String>>,
-    next_fault: Mutex<Option<ReplyFault>>,
+    pub faults: Arc<FaultInjector>,
 }
 
 impl PaymentService {
     pub async fn start() -> io::Result<Arc<PaymentService>> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let (ledger, next_fault) = Default::default();
-        let service = Arc::new(PaymentService { address: listener.local_addr()?, ledger, next_fault });
+        let (ledger, faults) = (Mutex::default(), FaultInjector::watching(vec!["POST ".into()]));
+        let service = Arc::new(PaymentService { address: listener.local_addr()?, ledger, faults });
         tokio::spawn(service.clone().accept(listener));
         Ok(service)
-    }
-
-    pub fn inject_fault(&self, fault: ReplyFault) {
-        *self.next_fault.lock() = Some(fault);
     }
 
     pub fn charges_for(&self, path: &str) -> usize {
@@ -42,10 +36,12 @@ impl PaymentService {
     }
 
     async fn accept(self: Arc<Self>, listener: TcpListener) {
-        while let Ok((stream, _)) = listener.accept().await {
-            let service = self.clone();
+        while let Ok((mut client, _)) = listener.accept().await {
+            let (service, (near, far)) = (self.clone(), duplex(4096));
             let charge = service_fn(move |request| service.clone().charge(request));
-            tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), charge));
+            tokio::spawn(http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(far), charge));
+            let mut faulty = self.faults.before(near);
+            tokio::spawn(async move { copy_bidirectional(&mut client, &mut faulty).await });
         }
     }
 
@@ -55,12 +51,6 @@ impl PaymentService {
             ledger.push(request.uri().path().into());
             ledger.len()
         };
-        let fault = self.next_fault.lock().take();
-        match fault {
-            Some(ReplyFault::Late(delay)) => sleep(delay).await,
-            Some(ReplyFault::HangUp) => return Err(io::ErrorKind::ConnectionAborted.into()),
-            None => {}
-        }
         let mut reply = Response::new(format!(r#"{{"charge": {number}}}"#).into());
         *reply.status_mut() = StatusCode::CREATED;
         Ok(reply)
