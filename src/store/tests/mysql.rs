@@ -110,7 +110,7 @@ fn a_batch_that_loses_a_deadlock_is_sent_again() {
     ));
     std::thread::scope(|scope| {
         scope.spawn(|| store.put(claim(1, 10).then(11).announced(11)));
-        eventually(|| server.sql(&format!("SELECT count(*) {SESSIONS} AND info LIKE '%AS parent%'")) == "1");
+        eventually(|| server.sql(&format!("SELECT count(*) {SESSIONS} AND info LIKE '%WHERE @stored%'")) == "1");
         assert!(rival.finish(&format!("{}; ROLLBACK", lock(1))));
     });
     assert!(server.sql("SHOW ENGINE INNODB STATUS").contains("LATEST DETECTED DEADLOCK"));
