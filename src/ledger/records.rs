@@ -122,7 +122,7 @@ impl Records {
             let told = self.entries.update(seen, age_or_decide).await?;
             if let Some((before, after)) = before.as_ref().zip(seen.value()).filter(|(old, new)| !Arc::ptr_eq(old, new))
             {
-                self.queues.notice(seen.id, before, after);
+                self.queues.notice(seen.id, before, after, seen.asked_at);
                 if told.is_none() && after.is_withdrawn() && !before.is_being_accepted() {
                     report_expired(seen.id, Some(&after.intent.summary.route));
                 }

@@ -7,7 +7,10 @@ use std::{
 
 use metrics::counter;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::{
+    sync::{Notify, mpsc, watch},
+    time::Instant,
+};
 
 use crate::{
     operation::{Id, Phase, QueueId, QueueTerms, Record, State, Ticket},
@@ -32,6 +35,8 @@ pub struct LocalQueue {
     pub counts: watch::Sender<Option<QueueCounts>>,
     /// Deliveries go one at a time, after a sign of trouble.
     pub is_slowed: AtomicBool,
+    /// When the last count came back. It may include any write that was sent before.
+    counted_at: Mutex<Option<Instant>>,
 }
 
 /// A change that was not made by a delivery, which would have seen to the line and the guards itself.
@@ -54,10 +59,10 @@ impl LocalQueues {
     }
 
     /// Takes in a write that this gateway has made.
-    pub fn notice(&self, id: Id, before: &Record, after: &Record) {
+    pub fn notice(&self, id: Id, before: &Record, after: &Record, sent_at: Option<Instant>) {
         match (before.open_ticket(), after.open_ticket()) {
-            (None, Some(opened)) => self.get(opened.terms.queue).add(1, &opened.terms),
-            (Some(closed), None) => self.get(closed.terms.queue).add(-1, &closed.terms),
+            (None, Some(opened)) => self.get(opened.terms.queue).add(1, &opened.terms, sent_at),
+            (Some(closed), None) => self.get(closed.terms.queue).add(-1, &closed.terms, sent_at),
             _ => {}
         }
         if let Some(ticket) = after.open_ticket().filter(|_| after.due_at().is_some() || before.is_undelivered()) {
@@ -90,6 +95,7 @@ impl LocalQueue {
 
     pub(super) fn set(&self, counts: QueueCounts) {
         let was_empty = self.is_empty();
+        *self.counted_at.lock() = Some(Instant::now());
         self.counts.send_replace(Some(counts));
         if was_empty && counts.open > 0 {
             self.ready.notify_one();
@@ -97,9 +103,10 @@ impl LocalQueue {
     }
 
     /// It tells no watcher, since those wait for a count of the store.
-    fn add(&self, sign: i64, terms: &QueueTerms) {
+    fn add(&self, sign: i64, terms: &QueueTerms, sent_at: Option<Instant>) {
         self.counts.send_if_modified(|counts| {
-            if let Some(counts) = counts {
+            // An acceptance that was counted twice would have the queue refuse what it has room for.
+            if let Some(counts) = counts.as_mut().filter(|_| sign < 0 || sent_at >= *self.counted_at.lock()) {
                 counts.open = counts.open.saturating_add_signed(sign);
                 counts.extra_units = counts.extra_units.saturating_add_signed(sign * (terms.units() as i64 - 1));
             }

@@ -241,3 +241,46 @@ async fn the_queues_entries_are_read_as_ever() {
     let cancelled = ledger.queue.cancel(ID, &Canceller::Client(&intent(1, 1))).await.unwrap();
     assert_eq!(cancelled, Some((record, Err(ChangeRefused::Moved))));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_acceptance_that_a_count_overtakes_is_counted_once() {
+    let (_, ledger) = fresh();
+    let (names, open) = (["pay".into()].into(), || ledger.queue.local(pay()).counts.borrow().unwrap().open);
+    let claim = ledger.claim_to(Purpose::Accept, ID, &[]).await.unwrap();
+    let (lock, sent_at) = (claim.record().clone(), Instant::now());
+    let queued = claim.accept(queue_terms(None), Submission::Client(&stored_request("pay 5"))).await.unwrap().unwrap();
+    sleep(Duration::from_millis(1)).await;
+    ledger.queue.survey(&names).await.unwrap();
+
+    ledger.records.queues.notice(ID, &lock, &queued, Some(sent_at));
+    assert_eq!(open(), 1);
+    ledger.accepted(OTHER, queue_terms(None)).await;
+    assert_eq!(open(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_copy_that_broke_off_neither_store_delivers_until_the_next_has_ended() {
+    let ((source, old), (target, new)) = (fresh(), fresh());
+    old.queue.survey(&["pay".into()].into()).await.unwrap();
+    old.accepted(ID, queue_terms(Some(LINE))).await;
+    old.accepted(OTHER, queue_terms(None)).await;
+    let settings = config::StoreSettings::default();
+    let copier = Copier::new([(source.clone(), &settings), (target.clone(), &settings)]);
+    let have_moved = async || {
+        [old.queue.read_directory().await.unwrap().has_moved(), new.queue.read_directory().await.unwrap().has_moved()]
+    };
+
+    assert!(copier.run(|_| *source.health.lock() = Health::Down).await.is_err());
+    *source.health.lock() = Health::Well;
+    assert_eq!(have_moved().await, [true, true]);
+    let onward = Copier::new([(target.clone(), &settings), (Memory::new(), &settings)]);
+    assert!(matches!(onward.run(|_| ()).await, Err(CopyError::QueueIncomplete)));
+
+    assert!(copier.run(|_| ()).await.unwrap());
+    assert_eq!(have_moved().await, [true, false]);
+    for list in QueueList::ALL {
+        assert_eq!(target.listed_in(pay(), list), source.listed_in(pay(), list));
+    }
+    assert!(new.delivery(LINE).await.is_some() && new.delivery(OTHER).await.is_some());
+    assert_eq!(new.queue.request(ID).await.unwrap(), stored_request("pay 5"));
+}
