@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use libfuzzer_sys::fuzz_target;
-use oncegate_fuzz::signature::{SignatureScheme, SignatureVerifier};
+use oncegate_fuzz::signature::{HmacAlgorithm, SignatureFormat, SignatureVerifier};
 
 const SECRET: &[u8] = b"secret";
 const SIGNED_BODY: &[u8] = b"{\"id\":1}";
@@ -20,11 +20,11 @@ fuzz_target!(|input: &[u8]| {
     };
     let (headers, body) = (HeaderMap::from_iter(fields.iter().filter_map(header)), &input[length..]);
 
-    for scheme in
-        [SignatureScheme::Stripe, SignatureScheme::Github, SignatureScheme::Shopify, SignatureScheme::Standard]
-    {
+    let timed = [SignatureFormat::Stripe, SignatureFormat::Slack, SignatureFormat::Standard];
+    for format in timed.into_iter().chain([SignatureFormat::github(), SignatureFormat::shopify()]) {
         let accepts = |secret: &[u8]| {
-            let verifier = SignatureVerifier::new(scheme, &[secret.into()], Duration::from_secs(300));
+            let (keys, tolerance) = ([secret.into()], Duration::from_secs(300));
+            let verifier = SignatureVerifier::new(format.clone(), HmacAlgorithm::Sha256, &keys, tolerance);
             verifier.signatures(&headers, NOW).is_some_and(|signatures| verifier.verify(&signatures, body))
         };
         assert!(!accepts(b"another secret"), "a signature was accepted without its secret");

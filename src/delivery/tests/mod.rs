@@ -57,8 +57,10 @@ struct Call {
 #[derive(Clone)]
 struct Backend {
     calls: Arc<Mutex<Vec<Call>>>,
-    status_for: Arc<Mutex<Box<dyn FnMut(&Call) -> u16 + Send>>>,
+    status_for: Arc<Mutex<StatusFor>>,
 }
+
+type StatusFor = Box<dyn FnMut(&Call) -> u16 + Send>;
 
 struct Node {
     gateway: Arc<Gateway>,

@@ -11,7 +11,6 @@ use std::{
     collections::{BTreeMap, HashMap},
     future::ready,
     pin::pin,
-    task::ready,
     time::Duration,
 };
 

@@ -15,7 +15,7 @@ impl Queue {
     /// Never ends. Wakes the line of an operation that has been settled from outside, and lets its guards expire.
     pub async fn follow_up(&self) {
         let mut changes = self.records.queues.to_follow_up.lock().await;
-        let follow_up = async |Change { id, ticket, has_left }| {
+        let follow_up = |Change { id, ticket, has_left }| async move {
             let QueueTerms { queue, line, guards, .. } = ticket.terms;
             if let Some(line) = line {
                 _ = self.lines.wake(line, queue).await;
@@ -25,7 +25,7 @@ impl Queue {
                 _ = self.guards.release(guard, id, ticket.policy).await;
             }
         };
-        stream::poll_fn(|task| changes.poll_recv(task)).for_each_concurrent(AT_ONCE, |it| follow_up(it)).await;
+        stream::poll_fn(|task| changes.poll_recv(task)).for_each_concurrent(AT_ONCE, follow_up).await;
     }
 
     /// Reads each request that was accepted before `loss`, which is enough to make it unknown.
