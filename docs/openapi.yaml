@@ -40,7 +40,7 @@ paths:
         schema: {type: string}
       - name: wait
         in: query
-        description: Holds the call for this long while the state is `running`, up to the route's `timeout`.
+        description: Holds the call while the state is `queued` or `running`, for up to 60 s or a longer `timeout`.
         schema: {type: string}
         example: 5s
     get:
@@ -63,7 +63,7 @@ paths:
             `lookup_forbidden`: the route has `lookup: false`, or it has `auto`, its key is not from a header, and the
             call has no credentials.
           content: *problem
-        "404":
+        "404": &notFound
           description: >
             `no_record`: nothing was found for this key, caller and credentials, which is no proof that nothing
             happened. `no_route`: no route has this path.
@@ -76,6 +76,26 @@ paths:
           description: "`store_unavailable` or `jwks_unavailable`."
           headers: *retryAfter
           content: *problem
+    delete:
+      operationId: cancel
+      tags: [lookup]
+      summary: Cancel a queued or undelivered request
+      security: []
+      responses:
+        "200":
+          description: It is `cancelled`, so it has not taken effect and never will.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}
+        "400": *badLookup
+        "401": *callerUnknown
+        "403": &notTheCaller
+          description: "`lookup_forbidden`: the route has `lookup: false`, or `auto` and the call has no credentials."
+          content: *problem
+        "404": *notFound
+        "409":
+          description: "`too_late`: it has taken effect, may have, or is not in a queue."
+          content: *problem
+        "429": *lookupLimited
+        "503": *lookupUnavailable
 
   /_oncegate/result/{path}:
     servers: *public
@@ -87,19 +107,17 @@ paths:
       security: []
       responses:
         default:
-          description: The backend's answer, with its own status, headers and body.
+          description: The backend's own status, headers and body. For an undelivered request, that is its refusal.
           headers: {Idempotent-Replayed: {description: Always `true`., schema: {type: boolean}}}
           content: {"*/*": {}}
         "400": *badLookup
         "401": *callerUnknown
-        "403":
-          description: "`lookup_forbidden`: the route has `lookup: false`, or `auto` and the call has no credentials."
-          content: *problem
+        "403": *notTheCaller
         "404":
           description: "`no_result`: it failed or was rejected, and may be sent again. Or `no_record`, or `no_route`."
           content: *problem
         "409":
-          description: "`in_progress`: ask again. `outcome_unknown`: it may have run, and awaits a verdict."
+          description: "`in_progress`: ask again. `outcome_unknown`: it may have run, and awaits a verdict. `cancelled`."
           content: *problem
         "410":
           description: "`answer_unavailable`: it ran, but its answer was not kept."
@@ -113,11 +131,17 @@ paths:
       tags: [admin]
       summary: List or search operations
       description: >
-        Unknown operations come oldest first, and running ones in the order in which their leases end. Any other
-        `state` reads the whole store, in no set order, and may give an operation twice. A filter that matches little can
-        give a short or empty page, so go on until `next` is null. An empty value counts as none.
+        Unknown, queued and undelivered operations come oldest first, and running ones in the order in which their
+        leases end. Any other `state` reads the whole store, in no set order, and may give an operation twice. A filter
+        that matches little can give a short or empty page, so go on until `next` is null. An empty value counts as none.
       parameters:
-        - {name: state, in: query, schema: {type: string, enum: [unknown, running, completed, failed, rejected, any], default: unknown}}
+        - name: state
+          in: query
+          description: "`undelivered` means the failed operations whose requests are still stored."
+          schema:
+            type: string
+            enum: [unknown, running, queued, undelivered, completed, failed, rejected, cancelled, any]
+            default: unknown
         - {name: route, in: query, description: The route's name., schema: {type: string}}
         - {name: key, in: query, description: "The key, or one of its parts.", schema: {type: string}}
         - {name: reason, in: query, schema: {$ref: "#/components/schemas/Reason"}}
@@ -174,8 +198,8 @@ paths:
       tags: [admin]
       summary: Settle an unknown operation
       description: >
-        `not_run` lets the next retry run, so it is safe only once the request can no longer take effect: this
-        call leaves that to you, and `quiet_at` helps.
+        `not_run` lets the next retry run, or has a queue deliver the request at once. So it is safe only once the
+        request can no longer take effect: this call leaves that to you, and `quiet_at` helps.
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Resolution"}}}
@@ -272,7 +296,7 @@ paths:
       tags: [admin]
       summary: Make a completed operation `failed`, so that its key runs again
       description: If it did take effect, the client's next retry makes it take effect twice.
-      requestBody:
+      requestBody: &noted
         required: true
         content:
           application/json:
@@ -287,13 +311,77 @@ paths:
       summary: Remove a settled operation's answer, key, path, labels and notes
       description: >
         A completed operation stays protected until it expires, and retries get 410 `answer_unavailable`. The key of a
-        failed or rejected one stays free. This call's own note is kept.
+        failed or rejected one stays free. An undelivered one must be cancelled first. This call's own note is kept.
       requestBody:
         required: true
         content:
           application/json:
             schema: {type: object, required: [note], properties: {attempts: *attempts, note: *note}}
       responses: *corrected
+
+  /v1/operations/{id}/redeliver:
+    parameters: *id
+    post:
+      operationId: redeliverOperation
+      tags: [admin]
+      summary: Queue an undelivered request again
+      description: It joins the end of its line, with the credentials that it was accepted with.
+      requestBody: *noted
+      responses:
+        "200": *operation
+        "400": *invalid
+        "401": *unauthorized
+        "403": *forbidden
+        "404": *noRecord
+        "408": *bodyTimeout
+        "409":
+          description: "`not_undelivered`, `attempts_changed`, or `queue_moved` after `store copy`."
+          content: *problem
+        "413": *tooLarge
+        "500": *damaged
+        "503":
+          description: "`store_lost` during a hold, or `store_unavailable`, after which the call is safe to make again."
+          headers: *retryAfter
+          content: *problem
+
+  /v1/operations/{id}/cancel:
+    parameters: *id
+    post:
+      operationId: cancelOperation
+      tags: [admin]
+      summary: Cancel a queued or undelivered request
+      description: The stored request is deleted. Until the operation expires, its duplicates get 409 `cancelled`.
+      requestBody: *noted
+      responses:
+        "200": *operation
+        "400": *invalid
+        "401": *unauthorized
+        "403": *forbidden
+        "404": *noRecord
+        "408": *bodyTimeout
+        "409":
+          description: "`too_late` in any other state, `attempts_changed`, or `queue_moved` after `store copy`."
+          content: *problem
+        "413": *tooLarge
+        "500": *damaged
+        "503": *inDoubt
+
+  /v1/queues:
+    get:
+      operationId: listQueues
+      tags: [admin]
+      summary: How each queue stands
+      description: It gives the last count, and so also answers while the store is down.
+      responses:
+        "200":
+          description: Every queue in the store, including any whose route has gone.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [queues]
+                properties: {queues: {type: array, items: {$ref: "#/components/schemas/Queue"}}}
+        "401": *unauthorized
 
   /v1/store/accept-loss:
     post:
@@ -379,7 +467,7 @@ webhooks:
   event:
     post:
       operationId: receiveEvent
-      summary: An operation became completed, failed or unknown
+      summary: An operation became completed, failed, unknown or cancelled
       description: Sent to `events.url` at least once and in no set order, signed by the Standard Webhooks specification.
       security: []
       parameters: &signed
@@ -428,7 +516,7 @@ webhooks:
                 type:
                   type: string
                   enum: [operator.resolved, operator.amended, operator.reopened, operator.erased, operator.read,
-                         operator.accepted_loss]
+                         operator.redelivered, operator.cancelled, operator.accepted_loss]
                 timestamp: {$ref: "#/components/schemas/Time"}
                 data:
                   type: object
@@ -449,12 +537,12 @@ components:
   schemas:
     Id: {type: string, minLength: 32, maxLength: 32, description: In hex. It stays the same when a key runs again.}
     Time: {type: string, format: date-time}
-    State: {type: string, enum: [running, completed, failed, rejected, unknown]}
+    State: {type: string, enum: [queued, running, completed, failed, rejected, unknown, cancelled]}
     Reason:
       type: string
-      description: The first six say why an operation is unknown, and the rest why one is rejected.
+      description: The first seven say why an operation is unknown, and the rest why one is rejected.
       enum: [upstream_no_answer, upstream_timeout, uncertain_status, lease_lapsed, gateway_stopped, late_answer_conflict,
-             upstream_unreachable, circuit_open, overloaded, retry_budget_exhausted, store_unavailable]
+             store_lost, upstream_unreachable, circuit_open, overloaded, retry_budget_exhausted, store_unavailable]
 
     Status:
       type: object
@@ -466,7 +554,7 @@ components:
         attempts: {type: integer, description: "How many requests were, or may have been, sent to the backend."}
         created_at: {$ref: "#/components/schemas/Time"}
         updated_at: {$ref: "#/components/schemas/Time", description: "The last change of state, or correction."}
-        expires_at: {$ref: "#/components/schemas/Time", description: From then on the key runs as new.}
+        expires_at: {type: [string, "null"], description: From then on the key runs as new. Null while it is in a queue.}
         reason: {$ref: "#/components/schemas/Reason"}
         response:
           type: object
@@ -506,6 +594,22 @@ components:
           description: >
             Present if a response left it unknown. A sentence for people, with the response's status and the rule or
             default that judged it.
+        queue:
+          type: object
+          description: Present while its request is stored. The request itself is never shown.
+          required: [accepted_at, due_at, give_up_at, ordered, size, undelivered]
+          properties:
+            accepted_at: {$ref: "#/components/schemas/Time"}
+            due_at: {type: [string, "null"], description: "When it may next be delivered, if its line lets it."}
+            give_up_at: {type: [string, "null"]}
+            ordered: {type: boolean, description: Whether it is in a line.}
+            size: {type: integer, description: In bytes.}
+            undelivered: {type: boolean}
+        waiting_behind:
+          type: integer
+          description: >
+            Present if it is unknown and heads a line: how many requests it holds up. One that was cancelled counts
+            until the line reaches it.
         history: {type: array, items: {$ref: "#/components/schemas/HistoryEntry"}, description: At most 32 entries.}
 
     HistoryEntry:
@@ -518,7 +622,8 @@ components:
           type: string
           enum: [claimed, completed, failed, uncertain_answer, not_sent, refused, no_answer, stopped_waiting,
                  lease_lapsed, late_answer_conflict, reconcile_inconclusive, reconciled_completed, reconciled_not_run,
-                 resolved_completed, resolved_not_run, amended, reopened, erased]
+                 resolved_completed, resolved_not_run, amended, reopened, erased, queued, gave_up, unreadable,
+                 store_lost, cancelled, cancelled_by_operator, superseded, redelivered]
         status: {type: [integer, "null"], description: The backend's answer to the attempt or the probe.}
         note: {type: [string, "null"]}
         by: {type: string, description: "The operator's name, if an operator did it."}
@@ -531,6 +636,24 @@ components:
         next: {type: [string, "null"]}
         scanned: {type: integer, description: "Where the whole store is read, how many records this call looked at."}
         unreadable: {type: integer, description: "How many of those are damaged or need a missing key, and so cannot match."}
+        unreadable_ids:
+          type: array
+          items: {$ref: "#/components/schemas/Id"}
+          description: Where an index is read, the records in it that are damaged or need a missing key.
+
+    Queue:
+      type: object
+      description: The counts are of the whole store, and are null until it has first been counted.
+      required: [route, depth, oldest_seconds, undelivered, obstacle]
+      properties:
+        route: {type: string}
+        depth: {type: [integer, "null"], description: "The requests that are queued, running or unknown."}
+        oldest_seconds: {type: [integer, "null"], description: Since the oldest of those was accepted.}
+        undelivered: {type: [integer, "null"]}
+        obstacle:
+          type: [string, "null"]
+          description: What keeps this gateway from delivering at full speed.
+          enum: [moved, route_gone, not_enforcing, held, breaker_open, slowed, null]
 
     Answer:
       type: object
@@ -648,7 +771,7 @@ components:
       type: object
       required: [type, timestamp, data]
       properties:
-        type: {type: string, enum: [operation.completed, operation.failed, operation.unknown]}
+        type: {type: string, enum: [operation.completed, operation.failed, operation.unknown, operation.cancelled]}
         timestamp: {$ref: "#/components/schemas/Time"}
         data:
           allOf: [{$ref: "#/components/schemas/Status"}]

@@ -17,7 +17,9 @@ const ACCEPT_LOSS: &str = "/v1/store/accept-loss";
 const AMEND: &str = "/v1/operations/{id}/amend";
 const REOPEN: &str = "/v1/operations/{id}/reopen";
 const ERASE: &str = "/v1/operations/{id}/erase";
-const POSTS: [&str; 5] = [RESOLVE, ACCEPT_LOSS, AMEND, REOPEN, ERASE];
+const REDELIVER: &str = "/v1/operations/{id}/redeliver";
+const CANCEL: &str = "/v1/operations/{id}/cancel";
+const POSTS: [&str; 7] = [RESOLVE, ACCEPT_LOSS, AMEND, REOPEN, ERASE, REDELIVER, CANCEL];
 
 fn correction(path: &str, attempts: u32) -> Value {
     let mut body = json!({"attempts": attempts, "note": "Asked for"});
@@ -28,34 +30,40 @@ fn correction(path: &str, attempts: u32) -> Value {
     body
 }
 
-/// The documented answers that have not been seen yet, by path and status.
+/// The documented answers that have not been seen yet, by call and status.
 struct Audit(BTreeSet<(String, String)>);
 
 impl Audit {
     fn new() -> Audit {
-        let answers = members(&DOCUMENT["paths"]).flat_map(|(path, _)| {
-            members(&call_at(path)["responses"]).map(|(status, _)| (path.clone(), status.clone()))
+        let calls = members(&DOCUMENT["paths"]).flat_map(|(_, path)| members(path)).map(|(_, call)| call);
+        let answers = calls.flat_map(|call| {
+            members(&call["responses"]).map(|(status, _)| (call["operationId"].to_string(), status.clone()))
         });
         Audit(answers.collect())
     }
 
     #[track_caller]
     fn hold(&mut self, path: &str, answer: &Message) {
-        let responses = &call_at(path)["responses"];
+        self.hold_to(call_at(path), answer);
+    }
+
+    #[track_caller]
+    fn hold_to(&mut self, call: &Value, answer: &Message) {
+        let (name, responses) = (call["operationId"].to_string(), &call["responses"]);
         let status = if answer.replayed() { "default".into() } else { answer.status().to_string() };
-        let documented = responses.get(&status).unwrap_or_else(|| panic!("{path} cannot answer {answer:?}"));
+        let documented = responses.get(&status).unwrap_or_else(|| panic!("{name} cannot answer {answer:?}"));
         assert!(members(&documented["headers"]).all(|(name, _)| answer.header(name).is_some()), "{answer:?}");
 
         let media_type = answer.header("Content-Type").unwrap().split(';').next().unwrap();
         let content = documented["content"].get(media_type).or(documented["content"].get("*/*")).expect(media_type);
         if let Some(schema) = content.get("schema") {
-            assert_eq!(check(&answer.json(), schema), Ok(()), "{path}");
+            assert_eq!(check(&answer.json(), schema), Ok(()), "{name}");
         }
         if media_type == "application/problem+json" {
             let code = format!("`{}`", answer.field("code"));
-            assert!(documented["description"].as_str().unwrap().contains(&code), "{path} {status} lacks {code}");
+            assert!(documented["description"].as_str().unwrap().contains(&code), "{name} {status} lacks {code}");
         }
-        self.0.remove(&(path.into(), status));
+        self.0.remove(&(name, status));
     }
 
     /// Makes each call of the admin listener about this id, with the token, a viewer's, and none.
@@ -65,7 +73,7 @@ impl Audit {
             let request = match path.as_str() {
                 RESOLVE => request.method("POST").body(not_run(9).to_string()),
                 ACCEPT_LOSS => request.method("POST").body(r#"{"note": "Clients were told"}"#),
-                AMEND | REOPEN | ERASE => request.method("POST").body(correction(path, 9).to_string()),
+                _ if POSTS.contains(&path.as_str()) => request.method("POST").body(correction(path, 9).to_string()),
                 _ => request,
             };
             let refused = exchange(gate.admin_port, &request).unwrap();
@@ -80,7 +88,12 @@ impl Audit {
         for path in LOOKUPS {
             self.hold(path, &gate.send(&get(&path.replace("{path}", target))));
         }
+        self.hold_to(cancellation(), &gate.send(&get(&LOOKUPS[0].replace("{path}", target)).method("DELETE")));
     }
+}
+
+fn cancellation() -> &'static Value {
+    &DOCUMENT["paths"][LOOKUPS[0]]["delete"]
 }
 
 fn call_at(path: &str) -> &'static Value {
@@ -95,6 +108,7 @@ fn body_schema(call: &Value) -> &Value {
 fn every_answer_is_documented_and_every_documented_answer_is_given() {
     let mut audit = Audit::new();
     operations_in_every_state(&mut audit);
+    requests_in_a_queue(&mut audit);
     faulty_calls(&mut audit);
     a_gateway_in_trouble(&mut audit);
     a_store_that_forgot(&mut audit);
@@ -131,10 +145,39 @@ fn operations_in_every_state(audit: &mut Audit) {
     }
     audit.hold(LIST, &gate.admin("/v1/operations?state=any"));
     receiver.wait_for(13);
+    check_events(&receiver);
+}
+
+fn check_events(receiver: &Backend) {
     for event in receiver.calls() {
-        let kind = if event.field("type").starts_with("operator.") { "operatorAction" } else { "event" };
+        let kind = match event.field("type").as_str() {
+            "store.lost" => "storeLost",
+            name if name.starts_with("operator.") => "operatorAction",
+            _ => "event",
+        };
         assert_eq!(check(&event.json(), body_schema(&DOCUMENT["webhooks"][kind]["post"])), Ok(()));
     }
+}
+
+fn requests_in_a_queue(audit: &mut Audit) {
+    let (rig, receiver) = (Rig::new(), Backend::start());
+    let events = json!({"url": receiver.url(), "secret": "whsec_c2VjcmV0", "audit": true});
+    let defaults = json!({"lookup": true, "queue": {"order": [], "give_up_after": "1h"}});
+    let gate = steadfast(&rig, json!({"defaults": defaults, "events": events, "admin": {"operators": staff()}}));
+    rig.backend.script([answer(400), answer(500)]);
+    let ids = ["undelivered", "unknown", "queued", "unwanted"].map(|key| gate.post(key).field("id"));
+    gate.wait_for_state("unknown", "unknown");
+
+    ids.iter().for_each(|id| audit.admin_calls(&gate, id));
+    audit.hold(LOOKUPS[1], &gate.send(&get("/_oncegate/result/charges?key=undelivered")));
+    audit.hold(REDELIVER, &gate.admin_post(&REDELIVER.replace("{id}", &ids[0]), &correction(REDELIVER, 1)));
+    audit.hold(CANCEL, &gate.admin_post(&CANCEL.replace("{id}", &ids[3]), &correction(CANCEL, 0)));
+    for key in ["unknown", "queued", "unwanted", "absent"] {
+        audit.lookups(&gate, &format!("charges?key={key}"));
+    }
+    audit.hold(LIST, &gate.admin("/v1/operations?state=any"));
+    receiver.wait_for(6);
+    check_events(&receiver);
 }
 
 fn faulty_calls(audit: &mut Audit) {
@@ -182,6 +225,10 @@ fn a_gateway_in_trouble(audit: &mut Audit) {
         let lookup = get(&path.replace("{path}", "charges?key=k")).bearer(path);
         together(10, |_| gate.send(&lookup)).iter().for_each(|answer| audit.hold(path, answer));
     }
+    let lookup = get("/_oncegate/status/charges?key=k").bearer("another").method("DELETE");
+    for answer in together(10, |_| gate.send(&lookup)) {
+        audit.hold_to(cancellation(), &answer);
+    }
     gate.signal(Signal::TERM);
     eventually(|| gate.admin("/readyz").status() == 503);
     audit.admin_calls(&gate, NO_SUCH_ID);
@@ -195,10 +242,7 @@ fn a_store_that_forgot(audit: &mut Audit) {
     audit.hold("/readyz/store", &gate.admin("/readyz/store"));
     audit.admin_calls(&gate, NO_SUCH_ID);
     receiver.wait_for(2);
-    for event in receiver.calls() {
-        let kind = if event.field("type") == "store.lost" { "storeLost" } else { "operatorAction" };
-        assert_eq!(check(&event.json(), body_schema(&DOCUMENT["webhooks"][kind]["post"])), Ok(()));
-    }
+    check_events(&receiver);
 }
 
 #[test]
