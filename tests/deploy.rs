@@ -215,6 +215,16 @@ fn meet_trouble(rig: &Rig) -> Gateway {
     gate
 }
 
+fn fill_a_queue(rig: &Rig) -> Gateway {
+    let nowhere = json!({"default": {"url": format!("http://127.0.0.1:{}", free_port())}});
+    let settings =
+        json!({"store": {"url": "sqlite:queue.db"}, "upstreams": nowhere, "defaults": {"queue": {"max": 1}}});
+    let gate = rig.gateway(settings);
+    assert_eq!(gate.post("a").status(), 202);
+    eventually(|| gate.post("b").outcome() == "503 queue_full");
+    gate
+}
+
 #[test]
 fn every_metric_label_and_result_that_the_alerts_and_the_dashboard_name_exists() {
     let rig = Rig::new();
@@ -224,7 +234,7 @@ fn every_metric_label_and_result_that_the_alerts_and_the_dashboard_name_exists()
     let held = rig.gateway(json!({"store": {"url": "sqlite:lost.db", "on_loss": "hold"}}));
     std::fs::remove_file(rig.folder().join("lost.db")).unwrap();
     assert_eq!(held.post("k").outcome(), "503 store_lost");
-    let gates = [meet_trouble(&rig), storeless, held];
+    let gates = [meet_trouble(&rig), fill_a_queue(&rig), storeless, held];
 
     let queries = queries();
     let needs: BTreeSet<_> = queries.iter().flat_map(|query| needs(query)).collect();

@@ -233,3 +233,57 @@ tests:
               summary: The store has lost records, so retries may run twice or are held. See `oncegate ops accept-loss`.
       - {alertname: OncegateStoreLostRecords, eval_time: 100m, exp_alerts: *lost}
       - {alertname: OncegateStoreLostRecords, eval_time: 130m}
+
+  - name: a queue that is busy but moving is quiet, and one whose head stays is not
+    interval: 1m
+    input_series:
+      - series: oncegate_queue_oldest_seconds{job="oncegate", instance="a", route="busy"}
+        values: 120x20
+      - series: oncegate_queue_oldest_seconds{job="oncegate", instance="a", route="stripe"}
+        values: 0+60x20
+      - series: oncegate_queue_oldest_seconds{job="oncegate", instance="b", route="stripe"}
+        values: 0+60x20
+    alert_rule_test:
+      - {alertname: OncegateQueueStuck, eval_time: 14m}
+      - alertname: OncegateQueueStuck
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {job: oncegate, route: stripe, severity: warning}
+            exp_annotations:
+              summary: "A request has waited in the queue of stripe for over 15 minutes. The console says why."
+
+  - name: a queue pages before it is full, or once it refuses at any depth
+    interval: 1m
+    input_series:
+      - series: oncegate_queue_depth{job="oncegate", instance="a", route="stripe"}
+        values: 50000x4 90000x4 100x20
+      - series: oncegate_queue_depth{job="oncegate", instance="b", route="stripe"}
+        values: 50000x4 90000x4 100x20
+      - series: oncegate_requests_total{job="oncegate", instance="b", route="stripe", result="queue_full"}
+        values: 0x14 5+5x10
+    alert_rule_test:
+      - {alertname: OncegateQueueFilling, eval_time: 4m}
+      - alertname: OncegateQueueFilling
+        eval_time: 6m
+        exp_alerts: &filling
+          - exp_labels: {job: oncegate, route: stripe, severity: critical}
+            exp_annotations:
+              summary: "The queue of stripe is full or nearly so. A full queue refuses new requests."
+      - {alertname: OncegateQueueFilling, eval_time: 12m}
+      - {alertname: OncegateQueueFilling, eval_time: 18m, exp_alerts: *filling}
+
+  - name: undelivered requests alert unless their sender soon sends them again
+    interval: 1m
+    input_series:
+      - series: oncegate_queue_undelivered{job="oncegate", instance="a", route="stripe"}
+        values: 1x4 0x4 2x20
+      - series: oncegate_queue_undelivered{job="oncegate", instance="b", route="stripe"}
+        values: 1x4 0x4 2x20
+    alert_rule_test:
+      - {alertname: OncegateUndeliveredRequests, eval_time: 15m}
+      - alertname: OncegateUndeliveredRequests
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {job: oncegate, route: stripe, severity: warning}
+            exp_annotations:
+              summary: "Undelivered requests of stripe: 2. Redeliver or cancel them within 30 days."

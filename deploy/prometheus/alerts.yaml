@@ -102,6 +102,29 @@ groups:
         annotations:
           summary: Events are waiting and none is being delivered. Each is dropped after seven days.
 
+      - alert: OncegateQueueStuck
+        expr: max by (job, route) (oncegate_queue_oldest_seconds) > 15 * 60
+        labels: {severity: warning}
+        annotations:
+          summary: "A request has waited in the queue of {{ $labels.route }} for over 15 minutes. The console says why."
+
+      - alert: OncegateQueueFilling
+        # Four fifths of the default queue.max. Large requests fill a queue sooner, which leaves it to the second half.
+        expr: >
+          max by (job, route) (oncegate_queue_depth) > 80000
+          or sum by (job, route) (rate(oncegate_requests_total{result="queue_full"}[5m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The queue of {{ $labels.route }} is full or nearly so. A full queue refuses new requests."
+
+      - alert: OncegateUndeliveredRequests
+        expr: max by (job, route) (oncegate_queue_undelivered) > 0
+        # Leaves time for a sender that saw the refusal to send it again.
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Undelivered requests of {{ $labels.route }}: {{ $value }}. Redeliver or cancel them within 30 days."
+
       - alert: OncegateReloadRefused
         expr: sum by (job, instance) (increase(oncegate_reloads_total{result="refused"}[15m])) > 0
         labels: {severity: warning}
