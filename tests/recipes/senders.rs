@@ -8,7 +8,7 @@ use sha2::Sha256;
 
 use crate::support::*;
 
-pub const SCHEMES: [&str; 4] = ["stripe", "github", "shopify", "standard"];
+pub const SCHEMES: [&str; 5] = ["stripe", "github", "shopify", "slack", "standard"];
 pub const SECRET: &str = "whsec_dGhlIHNlY3JldCBpbiB1c2Uu";
 
 pub fn signed(scheme: &str, delivery: Message) -> Message {
@@ -30,6 +30,10 @@ pub fn signed_with(scheme: &str, secret: &str, age: i64, delivery: Message) -> M
         }
         "github" => ("X-Hub-Signature-256", format!("sha256={}", hex::encode(tag("")))),
         "shopify" => ("X-Shopify-Hmac-SHA256", STANDARD.encode(tag(""))),
+        "slack" => {
+            let own = format!("v0={}", hex::encode(tag(&format!("v0:{time}:"))));
+            return delivery.with("X-Slack-Request-Timestamp", time).with("X-Slack-Signature", own);
+        }
         _ => {
             let own = STANDARD.encode(tag(&format!("{}.{time}.", delivery.header("webhook-id").unwrap())));
             return delivery.with("webhook-timestamp", time).with("webhook-signature", format!("v1,{own}"));

@@ -27,7 +27,7 @@ fn a_forgery_takes_no_key_and_gets_no_replay() {
             signed_with(scheme, "whsec_b3RoZXIu", 0, delivery("k")),
             signed(scheme, delivery("k")).body(format!("{BODY} ")),
         ];
-        if matches!(scheme, "stripe" | "standard") {
+        if matches!(scheme, "stripe" | "slack" | "standard") {
             forged.extend([3600, -3600].map(|age| signed_with(scheme, SECRET, age, delivery("k"))));
         }
         let refuses_all = || forged.iter().for_each(|it| assert_eq!(gate.send(it).outcome(), REFUSED, "{it:?}"));
