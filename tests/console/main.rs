@@ -11,6 +11,7 @@ mod health;
 mod ledgers;
 mod losses;
 mod navigation;
+mod queues;
 mod searching;
 mod shop;
 mod stories;

@@ -4,7 +4,7 @@
  * @typedef {object} Operation
  * @property {string} id
  * @property {string | string[]} key
- * @property {"running" | "unknown" | "completed" | "failed" | "rejected"} state
+ * @property {"queued" | "running" | "unknown" | "completed" | "failed" | "rejected" | "cancelled"} state
  * @property {string} [reason]
  * @property {string} [cause]
  * @property {number} attempts
@@ -14,11 +14,22 @@
  * @property {Record<string, string>} labels
  * @property {string} created_at
  * @property {string} updated_at
- * @property {string} expires_at
+ * @property {string | null} expires_at
  * @property {string} [quiet_at]
  * @property {{status: number, sha256: string | null}} [response]
  * @property {{count: number, last_at: string | null}} replays
+ * @property {{accepted_at: string, due_at: string | null, give_up_at: string | null, size: number, undelivered: boolean}} [queue]
+ * @property {number} [waiting_behind]
  * @property {Entry[]} history
+ */
+
+/**
+ * @typedef {object} Queue
+ * @property {string} route
+ * @property {number | null} depth
+ * @property {number | null} oldest_seconds
+ * @property {number | null} undelivered
+ * @property {Obstacle | null} obstacle
  */
 
 /**
@@ -68,14 +79,17 @@
  * @property {string} [by]
  */
 
-/** @typedef {{operations: Operation[], next: string | null, scanned?: number, unreadable?: number}} Page */
+/** @typedef {{operations: Operation[], next: string | null, scanned?: number, unreadable?: number, unreadable_ids?: string[]}} Page */
+/** @typedef {"moved" | "route_gone" | "not_enforcing" | "held" | "breaker_open" | "slowed"} Obstacle */
 /** @typedef {{noticed_at: string, held: boolean, accepted_at: string | null, note: string | null}} Loss */
 /** @typedef {{name: string, value?: string, value_base64?: string}} Header */
 /** @typedef {{status: number, headers: Header[], body?: string, body_base64?: string}} Answer */
 /** @typedef {{as: "completed" | "not_run", note: string, response?: Answer}} Verdict */
+/** @typedef {"resolve" | "amend" | "reopen" | "erase" | "redeliver" | "cancel"} Action */
+/** @typedef {Verdict | {note: string, response?: Answer, updated_at?: string}} Details */
 
 const TIMEOUT = 30_000;
-/** The overview asks nothing of the store, so a gateway that takes this long over it is stuck. */
+/** The overview and the queues' counts ask nothing of the store, so a gateway that takes this long over them is stuck. */
 const OVERVIEW_TIMEOUT = 3000;
 const TOKEN = "oncegate-token";
 
@@ -135,6 +149,11 @@ export async function overview() {
   return found;
 }
 
+/** @returns {Promise<Queue[]>} */
+export async function queues() {
+  return /** @type {{queues: Queue[]}} */ (await call("queues", { signal: AbortSignal.timeout(OVERVIEW_TIMEOUT) })).queues;
+}
+
 /**
  * @param {URLSearchParams} query
  * @param {AbortSignal} [signal]
@@ -179,8 +198,8 @@ export async function answer(id) {
 
 /**
  * @param {Operation} seen The operation as it was shown. If it has run again since, the change is refused.
- * @param {"resolve" | "amend" | "reopen" | "erase"} action
- * @param {Verdict | {note: string, response?: Answer, updated_at?: string}} details
+ * @param {Action} action
+ * @param {Details} details
  * @returns {Promise<Operation>}
  */
 export async function change(seen, action, details) {

@@ -10,12 +10,14 @@ const BARS = 60;
 
 const REFUSED = { name: "Not sent", style: "refused", results: /** @type {string[]} */ ([]) };
 
+const QUEUED = { name: "Queued", style: "queued", results: ["queued"] };
 const BACKEND_ERROR = "5xx, ";
 const ERRORS = { name: "Backend 5xx", style: "errors", results: /** @type {string[]} */ ([]) };
 
 /** From the bottom of a bar to its top. */
 const SERIES = [
   { name: "Forwarded", style: "forwarded", results: ["forwarded"] },
+  QUEUED,
   {
     name: "Duplicate prevented",
     style: "prevented",
@@ -70,7 +72,7 @@ export function drawChart(overview, period) {
     svg("svg", frame, ...columns),
     axis("along", [`${duration(period)} ago`, `Each bar is ${duration(width / 1000)}`, "now"]),
   );
-  const legend = SERIES.map((series) => {
+  const legend = SERIES.filter((series) => series !== QUEUED || whole.has("queued")).map((series) => {
     const share = shareOf(series, whole);
     const count = html("span", { class: "muted" }, number(total(share)));
     return html("li", { class: series.style, title: itemized(share) }, `${series.name} `, count);

@@ -39,6 +39,7 @@ const CORRECTIONS = {
 
 const STAYS_PROTECTED = "It stays protected: its client's retries get the error 410 answer_unavailable.";
 const STAYS_FREE = "Its key stays free, so a retry is sent to the backend.";
+const STAYS_CANCELLED = "It stays cancelled: its client's retries get the error 409 cancelled.";
 const OVERTAKEN = "Someone has changed it since you began. Copy what you wrote, cancel, and look at it again.";
 
 /**
@@ -51,7 +52,7 @@ export async function askCorrection(operation, action) {
   // An amendment replaces the whole answer, so it starts from the whole answer.
   const hasAnswer = action === "amend" && operation.response?.sha256;
   const stored = hasAnswer ? await storedAnswer(operation) : undefined;
-  const remark = operation.state === "completed" ? STAYS_PROTECTED : STAYS_FREE;
+  const remark = new Map([["completed", STAYS_PROTECTED], ["cancelled", STAYS_CANCELLED]]).get(operation.state) ?? STAYS_FREE;
   if (hasAnswer && !stored) return toast("The stored answer could not be read, so it cannot be amended from here.");
   let unedited = "";
   const show = (/** @type {boolean} */ isRunning, /** @type {string[]} */ ...refusals) =>

@@ -6,21 +6,25 @@ import { followAnswer, showAnswer } from "./answer.js";
 import * as api from "./api.js";
 import { askCorrection } from "./correct.js";
 import { facts, fill, find, html, pill } from "./dom.js";
-import { STATE_TONES, inWords, isErased, keyOf, moment, number, prose, visible } from "./format.js";
+import { STATE_TONES, counted, inWords, isErased, keyOf, moment, number, prose, stateOf, visible } from "./format.js";
+import { askAboutRequests } from "./requests.js";
 import { askVerdict, isInTransit } from "./resolve.js";
 import { focusList } from "./rows.js";
 
 const MEANINGS = {
+  queued: "Its request is stored, and waits to be delivered.",
   running: "A gateway is waiting for the backend's answer.",
   unknown: "It may or may not have run. Retries get 409 until it is resolved.",
   completed: "It ran, and is not sent again.",
   failed: "There is evidence that it did not take effect, so a retry runs it.",
   rejected: "It was not sent, so a retry runs it.",
+  undelivered: "It did not take effect, and waits for its client to send it again, or for an operator to redeliver it.",
+  cancelled: "Its request was deleted before it took effect, and retries get 409.",
 };
-
-const ERASABLE = ["completed", "failed", "rejected"];
+const UNKNOWN_IN_QUEUE = "It may or may not have run. Its request stays in the queue until it is resolved.";
+const ERASABLE = ["completed", "failed", "rejected", "cancelled"];
 const GOOD_NEWS = ["completed", "reconciled_completed", "resolved_completed"];
-const DOUBTS = ["uncertain_answer", "no_answer", "stopped_waiting", "lease_lapsed", "late_answer_conflict"];
+const DOUBTS = ["uncertain_answer", "no_answer", "stopped_waiting", "lease_lapsed", "late_answer_conflict", "store_lost"];
 const NO_ANSWER =
   "No answer is stored, so its client's retries get the error 410 answer_unavailable, which says that it ran but not " +
   "with what result.";
@@ -81,9 +85,12 @@ async function read(id) {
 function show(operation) {
   shown = operation;
   const focused = document.activeElement;
-  button("resolve-one").hidden = operation?.state !== "unknown";
-  find("corrections", HTMLElement).hidden = !operation || !ERASABLE.includes(operation.state) || isErased(operation);
-  button("amend").hidden = button("reopen").hidden = operation?.state !== "completed";
+  const state = operation ? stateOf(operation) : "";
+  button("resolve-one").hidden = state !== "unknown";
+  button("redeliver-one").hidden = state !== "undelivered";
+  button("cancel-one").hidden = state !== "undelivered" && state !== "queued";
+  find("corrections", HTMLElement).hidden = !operation || !ERASABLE.includes(state) || isErased(operation);
+  button("amend").hidden = button("reopen").hidden = state !== "completed";
   button("show-answer").hidden = !operation?.response?.sha256;
   followAnswer(operation);
   fill("detail-error");
@@ -98,7 +105,7 @@ function show(operation) {
  * @returns {Child[]}
  */
 function describe(operation) {
-  const { state, replays } = operation;
+  const [state, { replays, expires_at }] = [stateOf(operation), operation];
   const code = (/** @type {string} */ text) => html("code", { dir: "auto" }, visible(text));
   /** @type {[string, Child][]} */
   const known = [
@@ -114,12 +121,14 @@ function describe(operation) {
     known.push(["Response", `${operation.response.status}, ${operation.response.sha256 ? "kept" : "not kept"}`]);
   }
   known.push(
+    ...factsOfQueue(operation),
     ["Attempts", String(operation.attempts)],
     ["Replays", replays.last_at ? `${number(replays.count)}, the last at ${moment(replays.last_at)}` : "None"],
-    ["Kept until", moment(operation.expires_at)],
+    ["Kept until", expires_at ? moment(expires_at) : "It leaves the queue"],
   );
   const isReopened = operation.history.at(-1)?.event === "reopened";
-  const meaning = isReopened ? "It was reopened, so a retry runs it." : MEANINGS[state];
+  let meaning = isReopened ? "It was reopened, so a retry runs it." : MEANINGS[state];
+  if (state === "unknown" && operation.queue) meaning = UNKNOWN_IN_QUEUE;
   const caution = `The request may still take effect until ${moment(operation.quiet_at ?? "")}.`;
   const lacksAnswer = state === "completed" && !operation.response?.sha256;
   const cure = isErased(operation) ? "" : " An operator can amend it to give them one.";
@@ -129,6 +138,20 @@ function describe(operation) {
     html("p", { class: "notice" }, ...(lacksAnswer ? [NO_ANSWER + cure] : [])),
     facts(known),
   ];
+}
+
+/**
+ * @param {Operation} operation
+ * @returns {[string, Child][]}
+ */
+function factsOfQueue({ queue, waiting_behind }) {
+  if (!queue) return [];
+  /** @type {[string, Child][]} */
+  const known = [["Accepted", `${moment(queue.accepted_at)}, ${counted(queue.size, "byte")}`]];
+  if (waiting_behind) known.push(["Holds up", `${counted(waiting_behind, "request")} in its line`]);
+  if (queue.due_at) known.push(["Due from", moment(queue.due_at)]);
+  if (queue.give_up_at && !queue.undelivered) known.push(["Given up at", moment(queue.give_up_at)]);
+  return known;
 }
 
 /**
@@ -161,6 +184,8 @@ function onPress(id, action) {
 
 api.watchers.add((operation) => operation.id === linkedId() && show(operation));
 onPress("resolve-one", (operation) => askVerdict([operation]));
+onPress("redeliver-one", (operation) => askAboutRequests([operation], "redeliver"));
+onPress("cancel-one", (operation) => askAboutRequests([operation], "cancel"));
 onPress("show-answer", showAnswer);
 onPress("amend", (operation) => askCorrection(operation, "amend"));
 onPress("reopen", (operation) => askCorrection(operation, "reopen"));

@@ -62,6 +62,25 @@ export function fill(target, ...children) {
 }
 
 /**
+ * The same, for children that have controls. The focus stays on the button or link that does the same thing.
+ * @param {HTMLElement} target
+ * @param {Child[]} children
+ * @returns {boolean} False if the focus was on one that has gone.
+ */
+export function fillKeepingFocus(target, ...children) {
+  // A button that is replaced while it is pressed gets no click.
+  if (target.matches(":active")) return true;
+  const focused = target.contains(document.activeElement) && document.activeElement;
+  fill(target, ...children);
+  if (!focused || focused.isConnected) return true;
+  const isTwin = (/** @type {Element} */ other) =>
+    ["name", "value", "href"].every((name) => other.getAttribute(name) === focused.getAttribute(name));
+  const twin = [...target.querySelectorAll("button"), ...target.querySelectorAll("a")].find(isTwin);
+  twin?.focus({ preventScroll: true });
+  return twin !== undefined;
+}
+
+/**
  * Fields that are not offered are disabled too, so that they do not hold up their form.
  * @param {string} id A fieldset's
  * @param {boolean} isOffered

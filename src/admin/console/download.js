@@ -29,7 +29,7 @@ const COLUMNS = {
   path: ({ path }) => path,
   created_at: ({ created_at }) => created_at,
   updated_at: ({ updated_at }) => updated_at,
-  expires_at: ({ expires_at }) => expires_at,
+  expires_at: ({ expires_at }) => expires_at ?? undefined,
 };
 
 /**

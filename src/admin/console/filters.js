@@ -17,6 +17,7 @@ const REASONS = [
   "lease_lapsed",
   "gateway_stopped",
   "late_answer_conflict",
+  "store_lost",
 ];
 
 const form = find("filters", HTMLFormElement);
@@ -51,6 +52,21 @@ export function narrowTo(group) {
   [route.value, reason.value, cause.value] = [group.route, group.reason, group.cause];
   apply();
   cause.focus();
+}
+
+/**
+ * @param {string} wanted A state
+ * @param {string} name A route's
+ * @returns {void}
+ */
+export function showOnly(wanted, name) {
+  offerRoute(name);
+  offerCause("");
+  [state.value, route.value, reason.value, search.value, hadText] = [wanted, name, "", "", false];
+  offerColumns();
+  apply();
+  state.focus();
+  form.scrollIntoView({ block: "center" });
 }
 
 /**

@@ -68,7 +68,16 @@ export function causeOf(operation) {
   return operation.cause ?? (status ? `The status was ${status}.` : inWords(operation.reason ?? ""));
 }
 
-export const STATE_TONES = { running: "", unknown: "doubt", completed: "good", failed: "", rejected: "" };
+/**
+ * @param {Operation} operation
+ * @returns {Operation["state"] | "undelivered"} As the list's filter has it.
+ */
+export function stateOf({ state, queue }) {
+  return queue?.undelivered ? "undelivered" : state;
+}
+
+/** @type {Partial<Record<string, string>>} */
+export const STATE_TONES = { unknown: "doubt", undelivered: "doubt", completed: "good" };
 
 /**
  * @param {number} value

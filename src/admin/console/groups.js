@@ -1,7 +1,7 @@
 // The list's unknown operations, grouped by what made them so. One bad deployment makes many alike.
 
 /** @import { Operation } from "./api.js" */
-import { fill, find, html, toast } from "./dom.js";
+import { fill, fillKeepingFocus, find, html, toast } from "./dom.js";
 import { narrowTo } from "./filters.js";
 import { causeOf, counted, inWords, moment, number, prose } from "./format.js";
 import { parts, perform, readOn, review } from "./list.js";
@@ -62,15 +62,10 @@ parts.add(({ filters, found, isDone }, { isReviewing }) => {
   if (!section.open) return;
   // A count from a part of the list would be too low.
   groups = grouped(isDone ? found.values() : []);
-  const focused = document.activeElement;
-  const wasInside = focused instanceof HTMLButtonElement && list.contains(focused);
-  fill(list, ...[...groups].slice(0, MAX_GROUPS).map(item));
+  if (!fillKeepingFocus(list, ...[...groups].slice(0, MAX_GROUPS).map(item))) section.querySelector("summary")?.focus();
   let remark = groups.size > MAX_GROUPS ? `These are the largest of ${number(groups.size)} groups.` : "";
   if (groups.size === 0) remark = isDone ? "The list has no unknown operation." : "The list is not yet read to its end.";
   fill("group-remark", remark);
-  if (!wasInside || focused.isConnected) return;
-  const twin = [...list.querySelectorAll("button")].find(({ name, value }) => name === focused.name && value === focused.value);
-  (twin ?? section.querySelector("summary"))?.focus();
 });
 section.ontoggle = () => section.open && perform(readOn);
 list.addEventListener("click", ({ target }) => {

@@ -1,6 +1,6 @@
 // The header's verdict. It is green only while nothing is known to be wrong.
 
-/** @import { Overview, Server, Upstream } from "./api.js" */
+/** @import { Obstacle, Overview, Queue, Server, Upstream } from "./api.js" */
 import { fill, pill } from "./dom.js";
 import { counted } from "./format.js";
 
@@ -8,11 +8,22 @@ import { counted } from "./format.js";
 
 const MAX_NAMED = 3;
 
+/** @type {Record<Obstacle, Trouble>} */
+export const OBSTACLES = {
+  moved: ["Moved to another store", "bad"],
+  route_gone: ["Stopped: no route has this name", "bad"],
+  not_enforcing: ["Stopped: its route does not enforce", "bad"],
+  held: ["Held until the loss is accepted", "bad"],
+  breaker_open: ["Paused: the breaker is open", "bad"],
+  slowed: ["One at a time until one completes", "doubt"],
+};
+
 /**
  * @param {Overview} overview
+ * @param {Queue[]} queues
  * @returns {void}
  */
-export function showHealth({ store, store_writable, loss, draining, upstreams }) {
+export function showHealth({ store, store_writable, loss, draining, upstreams }, queues) {
   /** @type {Trouble[]} */
   const troubles = [];
   if (!store) troubles.push(["The store does not answer", "bad"]);
@@ -25,6 +36,8 @@ export function showHealth({ store, store_writable, loss, draining, upstreams })
   troubles.push(...theirs.slice(0, MAX_NAMED).flat());
   const others = theirs.slice(MAX_NAMED);
   if (others.length) troubles.push([`${counted(others.length, "more upstream")} in trouble`, others[0]?.[0]?.[1] ?? ""]);
+  const tones = queues.flatMap(({ depth, obstacle }) => (depth && obstacle ? [OBSTACLES[obstacle][1]] : []));
+  if (tones.length) troubles.push([`${counted(tones.length, "queue")} in trouble`, tones.includes("bad") ? "bad" : "doubt"]);
   if (troubles.length === 0) troubles.push(["Serving", "good"]);
   fill("health", ...troubles.map(([text, tone]) => pill(text, tone)));
   document.body.classList.remove("stale");

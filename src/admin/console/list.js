@@ -5,11 +5,10 @@
 import * as api from "./api.js";
 import { fill, find, toast } from "./dom.js";
 import { currentFilters, filterEvents, offerRoute, takeFiltersFromAddress } from "./filters.js";
-import { counted, number } from "./format.js";
-import { askVerdict } from "./resolve.js";
+import { counted, number, stateOf } from "./format.js";
 import { focusList, inView, isPointedAt, showRows } from "./rows.js";
-import { Search, allUnknown } from "./search.js";
-import { restoreSelection, saveSelection, select, selection, updateSelected } from "./selection.js";
+import { Search } from "./search.js";
+import { readSelectionAgain, restoreSelection, saveSelection, select, selection, updateSelected } from "./selection.js";
 import { showFindings } from "./summary.js";
 
 const PAGE = 500;
@@ -17,9 +16,10 @@ const PAGE = 500;
 const REFRESH_EVERY = 6000;
 const MAX_READ_BY_ID = 40;
 const DRAW_PAUSE = 100;
+/** Drawing the rows behind the dialog would slow a batch of changes. */
+const DRAW_PAUSE_IN_BATCH = 1000;
 
 const button = (/** @type {string} */ id) => find(id, HTMLButtonElement);
-const resolveSelected = button("resolve-selected");
 
 /** @type {Set<(search: Search, standing: Standing) => void>} Each draws what goes with the list, whenever that is drawn. */
 export const parts = new Set([showFindings]);
@@ -106,11 +106,7 @@ function replaceWith(next) {
  */
 export async function readAnew(signal, { isWhole = false, isSelection = isReviewing }) {
   if (isSelection) {
-    const [before, unknown] = [selection.size, await allUnknown({ route: "", reason: "", cause: "" }, signal)];
-    const ids = new Set(unknown.map(({ id }) => id));
-    unknown.forEach(updateSelected);
-    selection.forEach((_, id) => ids.has(id) || selection.delete(id));
-    reportUnselected(before - selection.size);
+    reportUnselected(await readSelectionAgain(signal));
     return [...selection.values()];
   }
   const next = search.again();
@@ -171,6 +167,12 @@ export function review(operations) {
 }
 
 /** @returns {void} */
+export function refreshSoon() {
+  refreshedAt = -Infinity;
+  draw();
+}
+
+/** @returns {void} */
 function takeFindings() {
   const operations = [...search.found.values()];
   new Set(operations.map(({ route }) => route)).forEach(offerRoute);
@@ -194,7 +196,7 @@ function listed() {
 
 /** @returns {void} */
 function drawSoon() {
-  drawTimer ||= setTimeout(draw, DRAW_PAUSE);
+  drawTimer ||= setTimeout(draw, document.querySelector("#change[open]") ? DRAW_PAUSE_IN_BATCH : DRAW_PAUSE);
 }
 
 /** @returns {void} */
@@ -215,7 +217,6 @@ function draw() {
   const unseen = [...selection.keys()].filter((id) => !ids.has(id)).length;
   find("selection", HTMLElement).hidden = selection.size === 0;
   fill("selected", `${number(selection.size)} selected${unseen ? `, of which ${number(unseen)} not shown` : ""}`);
-  fill(resolveSelected, `Resolve ${number(selection.size)}…`);
   fill("review", isReviewing ? "Back to the list" : "Show the selection");
   if (focused?.matches(":is(#operations, #selection) button") && !focused.checkVisibility()) focusList();
 }
@@ -232,7 +233,7 @@ filterEvents.addEventListener("change", () => {
 api.watchers.add((operation) => {
   reportUnselected(Number(updateSelected(operation)));
   const known = search.found.get(operation.id);
-  if (known && known.state !== operation.state && !search.readsStore) {
+  if (known && stateOf(known) !== stateOf(operation) && !search.readsStore) {
     // A refresh that began before the change would bring the row back.
     refresh?.abort();
     search.found.delete(operation.id);
@@ -257,12 +258,5 @@ button("review").onclick = () => {
 button("clear-selection").onclick = () => {
   selection.clear();
   draw();
-};
-resolveSelected.onclick = async () => {
-  select(await askVerdict([...selection.values()]), false);
-  refreshedAt = -Infinity;
-  draw();
-  if (selection.size) resolveSelected.focus();
-  else focusList();
 };
 addEventListener("pagehide", () => api.hasToken() && saveSelection());

@@ -1,5 +1,7 @@
 // Signing in, and keeping the page current.
 
+/** @import { Overview } from "./api.js" */
+import "./actions.js";
 import * as api from "./api.js";
 import { followAddress, refreshDetail } from "./detail.js";
 import { fill, find } from "./dom.js";
@@ -9,6 +11,7 @@ import { showHealth, showSilence } from "./health.js";
 import { followOverview, startList } from "./list.js";
 import "./matching.js";
 import { showOverview } from "./overview.js";
+import { followQueues } from "./queues.js";
 
 const POLL = 2000;
 
@@ -16,9 +19,18 @@ const page = find("console", HTMLElement);
 const signIn = find("sign-in", HTMLFormElement);
 const token = find("token", HTMLInputElement);
 
+/** @returns {Promise<Overview>} Once the top of the page shows it. */
+async function showTop() {
+  const [overview, queues] = await Promise.all([api.overview(), api.queues()]);
+  showHealth(overview, queues);
+  showOverview(overview);
+  void followQueues(overview, queues);
+  return overview;
+}
+
 /** @returns {Promise<void>} */
 async function enter() {
-  const overview = await api.overview().catch(api.problemOf);
+  const overview = await showTop().catch(api.problemOf);
   if (overview instanceof api.Problem) {
     if (overview.status !== 401) askForToken(overview.message);
     return;
@@ -26,8 +38,6 @@ async function enter() {
   signIn.reset();
   signIn.hidden = true;
   page.hidden = false;
-  showHealth(overview);
-  showOverview(overview);
   await Promise.all([startList(overview), followAddress()]);
 }
 
@@ -49,14 +59,7 @@ async function poll() {
   if (!page.hidden && !document.hidden) {
     // Neither this nor the list is awaited, so that a slow store does not hold up the header.
     void refreshDetail();
-    const overview = await api.overview().catch(api.problemOf);
-    if (overview instanceof api.Problem) {
-      showSilence();
-    } else {
-      showHealth(overview);
-      showOverview(overview);
-      void followOverview(overview);
-    }
+    await showTop().then((overview) => void followOverview(overview), showSilence);
   }
   setTimeout(poll, POLL);
 }

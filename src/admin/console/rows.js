@@ -4,8 +4,8 @@
 /** @import { Child } from "./dom.js" */
 import * as api from "./api.js";
 import { fill, find, html, pill } from "./dom.js";
-import { STATE_TONES, duration, inWords, keyOf, moment, number, statusOf, visible } from "./format.js";
-import { select, selection } from "./selection.js";
+import { STATE_TONES, duration, inWords, keyOf, moment, number, stateOf, statusOf, visible } from "./format.js";
+import { isSelectable, select, selection } from "./selection.js";
 
 const POINTER_REST = 1500;
 
@@ -52,15 +52,17 @@ class Row {
   update(operation, namesState) {
     this.operation = operation;
     this.box.checked = selection.has(operation.id);
-    const age = duration((api.now() - Date.parse(operation.updated_at)) / 1000);
+    // A retry would make a queued request look new.
+    const since = (operation.state === "queued" && operation.queue?.accepted_at) || operation.updated_at;
+    const age = duration((api.now() - Date.parse(since)) / 1000);
     if (this.age.textContent !== age) this.age.textContent = age;
-    const version = `${operation.updated_at} ${operation.state} ${operation.attempts} ${namesState}`;
+    const version = [operation.updated_at, stateOf(operation), operation.attempts, operation.waiting_behind, namesState].join();
     if (version === this.drawn) return;
     this.drawn = version;
-    this.box.hidden = this.box.disabled = operation.state !== "unknown";
+    this.box.hidden = this.box.disabled = !isSelectable(operation);
     this.box.ariaLabel = `Select ${keyOf(operation)}`;
     this.route.title = visible(`${operation.method} ${operation.path}`);
-    this.age.title = moment(operation.updated_at);
+    this.age.title = moment(since);
     fill(this.link, keyOf(operation));
     fill(this.route, operation.route);
     fill(this.labels, ...Object.entries(operation.labels).map(label));
@@ -146,9 +148,9 @@ function label([selector, value]) {
  * @returns {Child[]}
  */
 function finding(operation, namesState) {
-  const { state, reason, history } = operation;
+  const [state, { reason, history, waiting_behind }] = [stateOf(operation), operation];
   const [code, status] = [reason ?? history.at(-1)?.event ?? state, statusOf(operation)];
-  const words = `${inWords(code)}${status ? ` (${status})` : ""}`;
+  const words = `${inWords(code)}${status ? ` (${status})` : ""}${waiting_behind ? `. It holds up ${number(waiting_behind)}` : ""}`;
   return namesState || state !== "unknown" ? [pill(state, STATE_TONES[state]), ` ${words}`] : [words];
 }
 

@@ -8,6 +8,7 @@ import { NO_TERMS } from "./pasted.js";
 
 /** @typedef {{state: string, terms: string[], cursor: string}} Pass */
 
+const INDEXED = ["unknown", "running", "queued", "undelivered"];
 const MAX_FOUND = 100_000;
 const PAGE = 1000;
 /** Each batch of terms costs a pass over the store, so batches fill most of the gateway's 64 KiB for a request's head. */
@@ -20,7 +21,7 @@ export class Search {
   constructor(filters) {
     const { state, terms } = filters;
     this.filters = filters;
-    this.readsStore = state !== "unknown" && state !== "running";
+    this.readsStore = !INDEXED.includes(state);
     this.wanted = new Set(terms.values);
     /** @type {Map<string, Operation>} */
     this.found = new Map();
@@ -129,7 +130,7 @@ export class Search {
     this.noteMatches(operations);
     this.scanned += page.scanned ?? 0;
     // Every pass meets the same damaged records.
-    this.unreadableInPass += page.unreadable ?? 0;
+    this.unreadableInPass += page.unreadable ?? page.unreadable_ids?.length ?? 0;
     this.unreadable = Math.max(this.unreadable, this.unreadableInPass);
     pass.cursor = page.next ?? "";
     if (pass.cursor) return;

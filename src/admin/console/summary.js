@@ -15,6 +15,8 @@ import { selection } from "./selection.js";
 export function showFindings(search, standing) {
   const { unreadable } = search;
   find("searching", HTMLElement).hidden = !standing.isBusy;
+  const about = document.getElementById(`about-${search.filters.state}`) ?? find("explanation", HTMLElement);
+  for (const id of ["explanation", "about-queued", "about-undelivered"]) find(id, HTMLElement).hidden = id !== about.id;
   showNarrowing(search);
   fill("count", standing.isReviewing ? describeSelection(standing) : describeList(search, standing));
   fill("list-error", ...(standing.failure ? [standing.failure] : []));
@@ -61,7 +63,7 @@ function describeList({ filters, found, scanned, passes, isDone, readsStore, wan
   if (!isDone) return `The search is unfinished: ${soFar}. There may be more.`;
   const among = readsStore ? ` among ${counted(scanned, "record")} read` : "";
   if (found.size) {
-    let order = state === "unknown" ? ", oldest first" : "";
+    let order = readsStore || state === "running" ? "" : ", oldest first";
     if (wanted.size && !terms.isList) order = ", whole matches first";
     if (found.size === 1) order = "";
     const part = found.size > rowLimit ? `. The first ${number(rowLimit)} are shown.` : "";
