@@ -222,6 +222,8 @@ function draw() {
 }
 
 filterEvents.addEventListener("editing", () => {
+  // Nothing that is drawn changes from one keystroke to the next.
+  if (isEditing && !task) return;
   interrupt();
   isEditing = true;
   draw();
