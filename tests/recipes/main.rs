@@ -4,6 +4,7 @@
 mod support;
 
 mod example;
+mod exports;
 mod forms;
 mod graphql;
 mod jsonrpc;
@@ -30,7 +31,7 @@ fn text_of(recipe: &str) -> String {
 }
 
 /// A recipe has no fallback for a secret, since everyone would know it.
-fn secrets() -> [(String, &'static str); 4] {
+fn secrets() -> [(String, &'static str); 5] {
     senders::SCHEMES.map(|scheme| (format!("{}_WEBHOOK_SECRET", scheme.to_uppercase()), senders::SECRET))
 }
 
