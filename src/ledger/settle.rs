@@ -12,7 +12,7 @@ use super::{
 use crate::{
     operation::{Damaged, Id, Outcome, Phase, Reason, Record, Settlement, Token},
     resilience::{Backoff, boxed},
-    store::MAX_BATCHED_SIZE,
+    store::{Entry, MAX_BATCHED_SIZE},
     telemetry::{Throttle, metric},
 };
 
@@ -37,9 +37,9 @@ impl Claim {
         let version = fresh_token();
         if self.is_protected()
             && let Ok((Seen { stored: Some(settled), .. }, fitted)) =
-self.write_outcome(&outcome, version, self.as_last_written()).await
-{
-self.guards.retain(|guard| Some(guard.name.id) != fitted);
+                self.write_outcome(&outcome, version, self.as_last_written()).await
+        {
+            self.guards.retain(|guard| Some(guard.name.id) != fitted);
             self.fit_guards_later(&settled.value);
             return settled.value;
         }

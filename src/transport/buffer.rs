@@ -43,8 +43,8 @@ struct Pieces {
 
 impl Pieces {
     fn push(&mut self, chunk: &[u8], declared: usize, is_reserved: bool) {
-self.size += chunk.len();
-if (if is_reserved { 0 } else { declared / 2 }..declared).contains(&self.size)
+        self.size += chunk.len();
+        if (if is_reserved { 0 } else { declared / 2 }..declared).contains(&self.size)
             && self.pieces.first().is_none_or(|it| it.capacity() < declared)
         {
             let mut whole = Vec::with_capacity(declared);

@@ -48,7 +48,7 @@ fn features(record: &Record, body: Option<&StoredBody>) -> u64 {
 
 pub fn encode(keys: &Keyring, id: Id, version: Token, record: &Record, body: Option<&StoredBody>) -> Bytes {
     let mut header = [FORMAT; HEADER_LENGTH];
-header[1..].copy_from_slice([version.0, record.updated_at.0].map(u64::to_be_bytes).as_flattened());
+    header[1..].copy_from_slice([version.0, record.updated_at.0].map(u64::to_be_bytes).as_flattened());
     let (mut head, mut fields) = (Writer(Vec::with_capacity(320)), Writer(Vec::with_capacity(336)));
     record.write_head(&mut head);
     let features = features(record, body);
