@@ -205,9 +205,11 @@ impl Record {
             (Outcome::Completed { status, answer }, _) => {
                 record.enter(State::Completed { status: Some(*status), answer: answer.clone() }, claim.policy, now);
             }
-            (&Outcome::Uncertain { reason, .. }, _) | (_, Some(reason)) => {
+            (&Outcome::Uncertain { reason, .. }, _) => {
                 record.enter_unknown(OpenClaim { doubt: Some(reason), ..claim }, reason, now);
             }
+            // The holder has had its last word. It would otherwise take an earlier attempt's lapse for its own.
+            (_, Some(reason)) => record.enter_unknown(OpenClaim { holder: Token(0), ..claim }, reason, now),
             (Outcome::Failed { .. }, None) => record.enter(State::Failed, claim.policy, now),
             (Outcome::NotSent, None) => record.reject(Reason::UpstreamUnreachable, claim.policy, now),
             (&Outcome::Refused(reason), None) => record.reject(reason, claim.policy, now),

@@ -234,3 +234,11 @@ fn views_show_the_state_and_no_body() {
         ["pay", "lease_lapsed", "lease_lapsed"]
     );
 }
+
+#[test]
+fn an_outcome_is_applied_once_although_its_doubt_is_an_earlier_lapse() {
+    let failure = Outcome::Failed { status: 400, counts_as_retry: false };
+    let record = claimed().lapsed(at(3600)).unwrap().claimed_again().after(attempt(SECOND, 2), failure.clone());
+    assert_eq!(record.phase(), Phase::Unknown);
+    assert_eq!(record.settle(&attempt(SECOND, 2), &failure, at(3602)), Settlement::Unchanged);
+}
