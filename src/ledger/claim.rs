@@ -17,7 +17,7 @@ use super::{
     records::SeenRecord,
 };
 use crate::{
-    operation::{Availability, ClaimTerms, GuardName, Id, Outcome, Reason, Record},
+    operation::{Availability, ClaimTerms, GuardName, Id, Outcome, Purpose, Reason, Record},
     resilience::{Capacity, Refusal, boxed},
     store::{StoreError, StoreErrorKind, Write},
 };
@@ -84,7 +84,10 @@ impl Ledger {
             ControlFlow::Break(completed) => return Ok(ClaimResult::Taken(completed)),
             ControlFlow::Continue(leader) => leader,
         };
-        let result = match self.records.cached(request.id).await {
+        // After a rollback the cache may outlive the store's record, which would then wait in its queue for ever.
+        let is_delivery = matches!(request.terms.purpose, Purpose::Deliver(_));
+        let cached = if is_delivery { None } else { self.records.cached(request.id).await };
+        let result = match cached {
             Some(completed) => ClaimResult::Taken(completed),
             None => self.claim_record(&request).await?,
         };
