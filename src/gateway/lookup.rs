@@ -18,7 +18,7 @@ use super::{
     identify::{auth_answer, verified_claims},
     inbound::ClientRequest,
     lookup_url::{LookupKind, parse_lookup},
-    replay::{completed_answer, replay},
+    replay::{SUPERSEDED, completed_answer, replay},
     reporting::report_other_credentials,
 };
 use crate::{
@@ -84,6 +84,9 @@ pub async fn lookup(context: &mut RequestContext, request: &ClientRequest) -> Re
 async fn cancel(context: &RequestContext, id: Id, seen: Arc<Record>) -> Result<Response<Body>, Problem> {
     let cancelled = context.gateway.ledger.queue.cancel(id, &Canceller::Client(&seen.intent)).await?;
     match cancelled.filter(|(record, _)| record.is_for(&seen.intent)).ok_or(Code::NoRecord)? {
+        (record, _) if record.is_superseded() => {
+            Err(Code::TooLate.because(SUPERSEDED).about(id, &record, &context.route.settings))
+        }
         (record, _) if record.phase() == Phase::Cancelled => Ok(status(&StatusView::new(id, &record))),
         (_, Err(ChangeRefused::Moved)) => Err(Code::StoreUnavailable.because(MOVED)),
         (record, _) => Err(Problem::from(Code::TooLate).about(id, &record, &context.route.settings)),

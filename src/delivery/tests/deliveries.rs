@@ -122,6 +122,7 @@ async fn a_request_is_given_up_on_in_time_and_sent_again_only_once() {
     assert_eq!(node.post_as("Bearer refreshed", "k").await.status, 202);
     assert_eq!(node.state("k").await, "cancelled");
     assert!(node.post("k").await.json["detail"].as_str().unwrap().contains("Do not repeat it"));
+    assert_eq!(node.look_up("DELETE", "status", "k").await.outcome(), "409 too_late");
     let refused = node.change(&first, "redeliver", json!({"attempts": 1, "note": "n"})).await;
     assert_eq!((&*refused.outcome(), node.backend.keys().len()), ("409 not_undelivered", 2));
 }
