@@ -92,10 +92,8 @@ pub async fn accept(
 
 async fn check_room(context: &RequestContext, settings: &QueueSettings) -> Result<(), Problem> {
     let (ledger, store) = (&context.gateway.ledger, &context.config.settings.store);
-    let mut counts = ledger.queue.local(QueueId::of(&context.route.settings.name)).counts.subscribe();
-    let counts =
-        timeout(*store.timeout, counts.wait_for(Option::is_some)).await.ok().and_then(|counted| *counted.ok()?);
-    match counts.ok_or(Code::StoreUnavailable)? {
+    let local = ledger.queue.local(QueueId::of(&context.route.settings.name));
+    match timeout(*store.timeout, local.counted()).await.map_err(|_| Code::StoreUnavailable)? {
         _ if !ledger.queue.keeps_acceptances() => Err(Code::StoreUnavailable.because(NOT_DURABLE)),
         counts if counts.open + counts.extra_units >= settings.max.into() => Err(Code::QueueFull.into()),
         _ => Ok(()),

@@ -8,7 +8,7 @@ use std::{
 use metrics::counter;
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Notify, mpsc, watch},
+    sync::{Notify, SetOnce, mpsc, watch},
     time::Instant,
 };
 
@@ -33,6 +33,8 @@ pub struct LocalQueue {
     pub ready: Notify,
     /// `None` until it has first been counted.
     pub counts: watch::Sender<Option<QueueCounts>>,
+    /// Requests wait for this and not for `counts`, which wakes its watchers in an order that no seed can repeat.
+    first_count: SetOnce<()>,
     /// Deliveries go one at a time, after a sign of trouble.
     pub is_slowed: AtomicBool,
     /// When the last count came back. It may include any write that was sent before.
@@ -93,10 +95,16 @@ impl LocalQueue {
         self.counts.borrow().is_none_or(|counts| counts.open == 0)
     }
 
+    pub async fn counted(&self) -> QueueCounts {
+        self.first_count.wait().await;
+        self.counts.borrow().unwrap_or_default()
+    }
+
     pub(super) fn set(&self, counts: QueueCounts) {
         let was_empty = self.is_empty();
         *self.counted_at.lock() = Some(Instant::now());
         self.counts.send_replace(Some(counts));
+        _ = self.first_count.set(());
         if was_empty && counts.open > 0 {
             self.ready.notify_one();
         }
