@@ -90,6 +90,7 @@ async fn serve(process: Arc<Process>, mut stream: DuplexStream) -> Option<()> {
         let (head, body) = timeout(idle_limit, read_request(&mut stream)).await.ok()??;
         let answer = match head.split(' ').nth(1)? {
             _ if process.has_crashed() => return None,
+            "/" => answer_trial(&process.world),
             "/events" => take_event(&process.world, header(&head, "webhook-id")?, &body),
             target => match target.strip_prefix("/probe/") {
                 Some(key) => answer_probe(&process.world, key.parse().ok()?).await,
@@ -126,7 +127,7 @@ async fn pay(process: &Arc<Process>, order: Order) -> Answer {
     }
     let world = &process.world;
     let is_troubled = || world.strikes(world.scenario.backend_faults);
-    world.note(Fact::Arrived(order));
+    world.note(Fact::Arrived { order, process: process.serial });
     world.books.lock().undecided.push(order.key);
     process.tempt_fate(0.5);
     let handler = tokio::spawn(handle(world.clone(), order));
@@ -150,15 +151,13 @@ async fn pay(process: &Arc<Process>, order: Order) -> Answer {
         (Some(receipt), false) => Answer::Whole(201, receipt),
         (None, false) => {
             world.note(Fact::Declined(order));
-            let busy = || Answer::With(503, "Retry-After: 0");
-            match world.scenario.hides_errors && fastrand::bool() {
-                true => Answer::Whole(200, r#"{"error":"locked"}"#.into()),
-                false => one_of([
-                    Answer::Whole(400, String::new()),
-                    Answer::With(302, "Location: /login?next=/pay"),
-                    busy(),
-                    busy(),
-                ]),
+            if world.scenario.hides_errors && fastrand::bool() {
+                Answer::Whole(200, r#"{"error":"locked"}"#.into())
+            } else if fastrand::bool() {
+                Answer::With(503, "Retry-After: 0")
+            } else {
+                world.note(Fact::RefusedForGood(order));
+                one_of([Answer::Whole(400, String::new()), Answer::With(302, "Location: /login?next=/pay")])
             }
         }
     }
@@ -195,6 +194,10 @@ async fn answer_probe(world: &World, key: usize) -> Answer {
         Some(receipt) => Answer::Whole(200, receipt),
         None => Answer::Whole(404, String::new()),
     }
+}
+
+fn answer_trial(world: &World) -> Answer {
+    Answer::Whole(if world.strikes(world.scenario.backend_faults / 2.0) { 503 } else { 404 }, String::new())
 }
 
 fn take_event(world: &World, id: &str, body: &str) -> Answer {

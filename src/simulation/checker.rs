@@ -17,7 +17,7 @@ pub type Checked = Result<(), &'static str>;
 
 /// The codes that tell a client that its request went no further.
 const NOT_FORWARDED: &str = "in_progress attempt_failed outcome_unknown answer_unavailable key_reused circuit_open \
-    overloaded retry_budget_exhausted store_unavailable upstream_unreachable credentials_changed";
+    overloaded retry_budget_exhausted store_unavailable upstream_unreachable credentials_changed queue_full";
 
 /// The codes that also say that the operation has not taken effect.
 const NOT_RUN: [&str; 3] = ["attempt_failed", "circuit_open", "retry_budget_exhausted"];
@@ -42,6 +42,9 @@ struct Operation<'a> {
     was_guessed_at: bool,
     /// Its record has noted that an earlier attempt succeeded.
     has_late_success: bool,
+    /// A gateway is about to queue a request under it.
+    is_locked: bool,
+    was_queued: bool,
     phase: Option<Phase>,
     event: Option<Event>,
     attempts: u32,
@@ -68,9 +71,11 @@ pub fn check(journal: &Journal) -> Result<(), String> {
     let (mut asked_at, unprotected, waiver) = (BTreeMap::new(), journal.unprotected(), journal.scenario.waiver);
     for (place, (at, fact)) in journal.facts.iter().enumerate() {
         let key = match fact {
-            Fact::Arrived(order) | Fact::Declined(order) => order.key,
+            Fact::Arrived { order, .. } | Fact::Declined(order) => order.key,
             Fact::TookEffect { order, .. } | Fact::Told { order, .. } | Fact::Marked { order, .. } => order.key,
             Fact::Stored { key, .. }
+            | Fact::Locked { key }
+            | Fact::Unlocked { key }
             | Fact::Guessed { key }
             | Fact::Announced { key, .. }
             | Fact::FoundNoResult { key, .. }
@@ -89,7 +94,7 @@ pub fn check(journal: &Journal) -> Result<(), String> {
             _ => continue,
         };
         match fact {
-            Fact::Arrived(order) if unprotected.contains(&order.request) => {
+            Fact::Arrived { order, .. } if unprotected.contains(&order.request) => {
                 operations.entry(key).or_default().unprotected_arrivals.push(*order);
                 continue;
             }
@@ -155,7 +160,7 @@ fn check_rivals(
         require(is_true, "told that it did not run, although it had with another token")
     };
     match fact {
-        Fact::Arrived(order) => require(
+        Fact::Arrived { order, .. } => require(
             rivals(order).flat_map(|rival| &rival.unexplained).all(|other| other.amount != order.amount),
             "sent again with another token, without evidence",
         ),
@@ -178,12 +183,12 @@ fn check_rivals(
 impl<'a> Operation<'a> {
     fn learn(&mut self, fact: &'a Fact, place: usize, asked_at: &BTreeMap<usize, usize>) -> Checked {
         match fact {
-            Fact::Arrived(order) => self.arrived(*order)?,
+            Fact::Arrived { order, .. } => self.arrived(*order)?,
             Fact::TookEffect { order, receipt } => {
                 let is_excused =
                     |(earlier, _): &(Order, _)| self.retriable.contains(earlier) || self.retriable.contains(order);
                 require(self.effects.iter().all(is_excused) || self.was_guessed_at, "a second effect")?;
-                require(!self.is_free() || self.was_guessed_at, "an effect after the key was freed")?;
+                require(!self.says_not_run() || self.was_guessed_at, "an effect after the key was freed")?;
                 self.effects.push((*order, receipt));
                 self.ran_at = place;
             }
@@ -192,6 +197,8 @@ impl<'a> Operation<'a> {
                 self.unannounced.extend(announcements.iter().cloned());
                 self.stored(*phase, *attempts, *event, answer.as_deref())?;
             }
+            Fact::Locked { .. } => self.is_locked = true,
+            Fact::Unlocked { .. } => self.is_locked = false,
             Fact::Guessed { .. } => self.was_guessed_at = true,
             Fact::Told { order, reply } => self.told(*order, reply, asked_at[&order.request])?,
             // A probe may since have found the same answer anew.
@@ -239,8 +246,9 @@ impl<'a> Operation<'a> {
             self.unexplained.clear();
         }
         (self.phase, self.event, self.attempts, self.answer) = (Some(phase), Some(event), attempts, answer);
-        require(!self.is_free() || self.unexplained.is_empty(), "freed, although it may have run")?;
-        require(!self.is_free() || self.effects.is_empty() || self.was_guessed_at, "freed, although it ran")?;
+        (self.is_locked, self.was_queued) = (false, self.was_queued || phase == Phase::Queued);
+        require(!self.says_not_run() || self.unexplained.is_empty(), "freed, although it may have run")?;
+        require(!self.says_not_run() || self.effects.is_empty() || self.was_guessed_at, "freed, although it ran")?;
         require(
             phase != Phase::Completed || self.every_effect().next().is_some(),
             "completed, although it did not run",
@@ -262,12 +270,15 @@ impl<'a> Operation<'a> {
                 require(ran.amount == order.amount || may_be_mixed, "another request's answer")?;
                 require(*is_replayed || *ran == order, "a replay that is not marked as one")
             }
-            Reply::BackendError => require(self.has_arrived(order), "an error that the backend did not give"),
+            Reply::BackendError => {
+                let is_shared = self.was_queued && self.arrivals.iter().any(|sent| sent.amount == order.amount);
+                require(self.has_arrived(order) || is_shared, "an error that the backend did not give")
+            }
             Reply::Problem { code } if NOT_FORWARDED.split(' ').any(|listed| listed == code) => {
                 self.turned_away.push(order);
                 require(!self.has_arrived(order), "told that it was not sent, although it was")
             }
-            Reply::Problem { .. } => Ok(()),
+            Reply::Accepted | Reply::Problem { .. } => Ok(()),
         }
     }
 
@@ -280,7 +291,11 @@ impl<'a> Operation<'a> {
     }
 
     fn is_held(&self) -> bool {
-        self.phase.is_some() && !self.is_free()
+        self.is_locked || self.phase.is_some() && !self.is_free()
+    }
+
+    fn says_not_run(&self) -> bool {
+        self.is_free() || matches!(self.phase, Some(Phase::Queued | Phase::Cancelled))
     }
 
     fn is_free(&self) -> bool {

@@ -49,8 +49,11 @@ pub enum Fact {
     Inherited {
         process: usize,
     },
-    /// At the backend. The gateway's own retries are the same order again.
-    Arrived(Order),
+    /// At the backend. The gateway's own retries and deliveries are the same order again.
+    Arrived {
+        order: Order,
+        process: usize,
+    },
     /// The backend acted, and will call it `receipt` if it answers.
     TookEffect {
         order: Order,
@@ -58,13 +61,25 @@ pub enum Fact {
     },
     /// The backend answered with an error, and did nothing.
     Declined(Order),
-    /// A write landed in the store.
+    /// That error does not ask for another try.
+    RefusedForGood(Order),
+    /// A write landed that locks the key, so that its request can be queued.
+    Locked {
+        key: usize,
+    },
+    /// A write landed that gives up the lock on a key which has no history.
+    Unlocked {
+        key: usize,
+    },
+    /// Any other write of a record landed.
     Stored {
         key: usize,
         phase: Phase,
         attempts: u32,
         event: Event,
         answer: Option<String>,
+        /// Whether the store then held the request itself.
+        has_request: bool,
         /// The events that are owed for it.
         announcements: Vec<String>,
     },
@@ -76,6 +91,17 @@ pub enum Fact {
     Retracted {
         key: usize,
         answer: String,
+    },
+    /// Its client or an operator is about to ask for that.
+    Cancelling {
+        key: usize,
+    },
+    /// They have been told that it is done.
+    Cancelled {
+        key: usize,
+        process: usize,
+        /// They asked after the store had lost records.
+        is_after_loss: bool,
     },
     Told {
         order: Order,
@@ -128,6 +154,7 @@ pub enum Fact {
 #[derive(Debug)]
 pub enum Reply {
     Success { receipt: String, is_replayed: bool },
+    Accepted,
     BackendError,
     Problem { code: String },
 }
@@ -146,7 +173,7 @@ impl Journal {
                 Fact::StoreFailed { process } => {
                     unprotected.extend(unsent.iter().filter(|(_, own)| **own == process).map(|(request, _)| request));
                 }
-                Fact::Arrived(order) => _ = unsent.remove(&order.request),
+                Fact::Arrived { order, .. } => _ = unsent.remove(&order.request),
                 Fact::Marked { order, is_protected } => {
                     unsent.remove(&order.request);
                     unprotected.retain(|request| !is_protected || *request != order.request);
@@ -173,6 +200,7 @@ impl Journal {
             Fact::Stored { event, .. } => Some(format!("{event:?}")),
             Fact::Told { reply: Reply::Problem { code }, .. } => Some(code.clone()),
             Fact::Told { reply: Reply::Success { is_replayed: true, .. }, .. } => Some("replayed".into()),
+            Fact::Told { reply: Reply::Accepted, .. } => Some("accepted".into()),
             Fact::Marked { is_protected: false, .. } => Some("unprotected".into()),
             Fact::FoundNoResult { .. } => Some("no_result".into()),
             Fact::TookEffect { order, .. } if self.is_shared(*order) => Some("shared_key".into()),

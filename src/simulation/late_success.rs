@@ -12,7 +12,7 @@ use super::{
     journal::{Fact, Order, TOKENS},
     people::send,
     process::{Node, Process},
-    scenario::up_to,
+    scenario::{Scenario, up_to},
     world::{Fleet, World},
 };
 use crate::{
@@ -28,6 +28,10 @@ const SECOND: Duration = Duration::from_secs(1);
 pub struct LateSuccess {
     first_gateway: Option<Arc<Process>>,
     has_run_again: bool,
+}
+
+pub fn suits(scenario: &Scenario) -> bool {
+    scenario.reconciles && scenario.waiver.is_none() && scenario.queue.is_none()
 }
 
 pub async fn tell(fleet: &Fleet) {
@@ -55,7 +59,7 @@ pub async fn tell(fleet: &Fleet) {
 
 pub fn pay(process: &Arc<Process>, order: Order) -> Answer {
     let (world, mut story) = (&process.world, process.world.late_success.lock());
-    world.note(Fact::Arrived(order));
+    world.note(Fact::Arrived { order, process: process.serial });
     if story.first_gateway.is_some() {
         story.has_run_again = true;
         return Answer::HangUp;

@@ -49,7 +49,9 @@ pub async fn accept_and_go_on(fleet: &Fleet) {
     for number in (0..=new_key).rev() {
         let (order, node) = (Order { key: number * TOKENS, amount: 1, request: usize::MAX / 4 + number }, fleet.any());
         let Some(reply) = node.process.run(send(&node, order)).await else { continue };
-        if number == new_key && matches!(&reply, Reply::Problem { code } if code != "circuit_open") {
+        if number == new_key
+            && matches!(&reply, Reply::Problem { code } if code != "circuit_open" && code != "queue_full")
+        {
             fleet.world.note(Fact::Unfinished("a new operation is still refused".into()));
         }
         fleet.world.note(Fact::Told { order, reply });

@@ -2,7 +2,7 @@
 //!
 //! A request is *informed* if its gateway is a witness of the loss, or if it was made once the loss had been recorded for
 //! two seconds. A gateway that inherits beats from before the store was emptied is a witness too. Nothing is promised
-//! about any other request.
+//! about any other request. A delivery from the queue, or a cancellation, is informed if its own gateway is a witness.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -35,6 +35,8 @@ struct LossStory<'a> {
     unexplained: Vec<Order>,
     /// Keys that somebody freed or ran without knowing all that had happened to them.
     forfeited: BTreeSet<usize>,
+    /// Keys that have been in the queue, and whether they were last accepted after the loss.
+    queued: BTreeMap<usize, bool>,
 }
 
 struct RequestFacts {
@@ -47,7 +49,7 @@ pub fn check(journal: &Journal) -> Result<(), String> {
     let mut story = LossStory::default();
     let unprotected = journal.unprotected();
     for (at, fact) in &journal.facts {
-        if matches!(fact, Fact::Arrived(order) if unprotected.contains(&order.request)) {
+        if matches!(fact, Fact::Arrived { order, .. } if unprotected.contains(&order.request)) {
             continue;
         }
         story.learn(&journal.scenario, *at, fact).map_err(|breach| format!("{breach}: {fact:?} at {at:?}"))?;
@@ -79,7 +81,20 @@ impl<'a> LossStory<'a> {
                 let is_after_record = self.recorded_at.is_some_and(|recorded_at| at > recorded_at + MAX_REFRESH_AGE);
                 self.requests.insert(order.request, RequestFacts { process: *process, is_after_loss, is_after_record });
             }
-            Fact::Arrived(order) => self.arrived(scenario, *order)?,
+            Fact::Arrived { order, process } => {
+                if self.queued.contains_key(&order.key) {
+                    self.delivered(scenario, *order, *process)?;
+                }
+                self.arrived(scenario, *order)?;
+            }
+            Fact::Stored { key, phase: Phase::Queued, event: Event::Queued, .. } => {
+                self.queued.insert(*key, self.witnesses.is_some());
+            }
+            &Fact::Cancelled { key, process, is_after_loss: true } if self.is_witness(process) => {
+                let is_promised = self.queued.get(&key) == Some(&false) && !self.forfeited.contains(&key);
+                let may_have_run = self.unexplained.iter().any(|order| order.key == key);
+                require(!is_promised || !may_have_run, "reported cancelled after a loss, although it may have run")?;
+            }
             Fact::Declined(order) => self.unexplained.retain(|other| other != order),
             Fact::Guessed { key } => _ = self.forfeited.insert(*key),
             Fact::Stored { key, phase: Phase::Unknown, .. } if scenario.waiver == Some(Waiver::RetryUnknown) => {
@@ -91,7 +106,11 @@ impl<'a> LossStory<'a> {
             Fact::Told { order, reply: Reply::Problem { code } } if code == "store_lost" || code == "key_too_old" => {
                 require(self.noticed_at.is_some(), "refused for a loss that is not recorded")?;
                 let is_asked_for = if code == "store_lost" { scenario.holds } else { scenario.reads_first_sent };
-                require(is_asked_for, "refused although the settings say to go on")?;
+                // Whatever they say, a loss puts what was in the queue in doubt.
+                require(
+                    is_asked_for || self.queued.contains_key(&order.key),
+                    "refused although the settings say to go on",
+                )?;
                 require(!self.unexplained.contains(order), "told that it was not sent, although it was")?;
             }
             _ => {}
@@ -99,11 +118,23 @@ impl<'a> LossStory<'a> {
         Ok(())
     }
 
+    fn is_witness(&self, process: usize) -> bool {
+        self.witnesses.is_some_and(|all| all.contains(&process) || self.is_emptied && self.heirs.contains(&process))
+    }
+
+    /// Whatever the settings are, a request that a restored store shows as waiting is not sent a second time.
+    fn delivered(&mut self, scenario: &Scenario, order: Order, process: usize) -> Checked {
+        if self.witnesses.is_some() && !self.is_witness(process) {
+            self.forfeited.insert(order.key);
+        }
+        let is_excused = self.forfeited.contains(&order.key) || scenario.waiver == Some(Waiver::RetryUnknown);
+        require(is_excused || !self.unexplained.contains(&order), "delivered again after a loss, without evidence")
+    }
+
     fn arrived(&mut self, scenario: &Scenario, order: Order) -> Checked {
         let request = &self.requests[&order.request];
-        let is_heir = self.is_emptied && self.heirs.contains(&request.process);
         match self.witnesses {
-            Some(witnesses) if request.is_after_record || is_heir || witnesses.contains(&request.process) => {
+            Some(_) if request.is_after_record || self.is_witness(request.process) => {
                 require(!scenario.holds || !request.is_after_loss || self.is_accepted, "sent during a hold")?;
                 let is_promised = scenario.reads_first_sent && !self.forfeited.contains(&order.key);
                 let may_have_run = self.unexplained.iter().any(|earlier| earlier.key == order.key);

@@ -1,4 +1,4 @@
-//! The real gateway, ledger and recovery code, run as a small fleet on virtual time, with faults drawn from a seed.
+//! The real gateway, ledger, delivery and recovery code, as a small fleet on virtual time, with faults drawn from a seed.
 //!
 //! Only the edges are simulated: the store, the backend, the clients and the operators. They write what they see in
 //! a journal, and the checker holds that to the promise.
@@ -14,6 +14,8 @@ mod loss;
 mod loss_checker;
 mod people;
 mod process;
+mod queue;
+mod queue_checker;
 mod scenario;
 mod store;
 mod world;
@@ -33,7 +35,8 @@ fn simulate(seed: u64) -> Journal {
 
 fn verify(seed: u64) -> Result<Journal, String> {
     let journal = catch_unwind(|| simulate(seed)).map_err(|_| "it panicked")?;
-    checker::check(&journal).and_then(|()| loss_checker::check(&journal)).map(|()| journal)
+    [checker::check, loss_checker::check, queue_checker::check].iter().try_for_each(|check| check(&journal))?;
+    Ok(journal)
 }
 
 fn asked_for(variable: &str) -> Option<u64> {
@@ -76,7 +79,9 @@ const EXPECTED_SIGHTS: &str = "
     replayed announced in_progress attempt_failed outcome_unknown answer_unavailable answer_cut_off stream_cut_off key_reused
     circuit_open overloaded retry_budget_exhausted store_unavailable upstream_timeout upstream_unreachable
     credentials_changed no_result shared_key emptied rolled_back loss_recorded loss_announced store_lost key_too_old
-    Observe Forward RetryUnknown unprotected compressed";
+    Observe Forward RetryUnknown unprotected compressed
+    Queued GaveUp StoreLost Cancelled CancelledByOperator Superseded Redelivered accepted acceptance_in_doubt queue_full
+    cancelled";
 
 #[test]
 fn a_seed_gives_the_same_run_every_time() {

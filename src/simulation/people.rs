@@ -16,6 +16,7 @@ use super::{
     callers::KeyKind,
     journal::{Fact, Order, Reply, TOKENS, answer_of, key_of},
     process::Node,
+    queue,
     scenario::{Waiver, one_of, up_to},
     world::{Fleet, World},
 };
@@ -33,12 +34,19 @@ pub async fn client(fleet: Arc<Fleet>, number: usize) {
     let world = &fleet.world;
     for request in (number * REQUESTS_EACH..).take(REQUESTS_EACH) {
         sleep(up_to(one_of([SECOND / 100, SECOND, SECOND * 4]))).await;
-        let key = number % world.scenario.keys * TOKENS + fastrand::usize(..world.scenario.tokens);
+        // A line needs several keys from one caller.
+        let own = if world.scenario.queue.is_some() { fastrand::usize(..) } else { number };
+        let key = own % world.scenario.keys * TOKENS + fastrand::usize(..world.scenario.tokens);
         let order = Order { key, amount: 1 + usize::from(world.strikes(0.1)), request };
         let patience = if world.strikes(0.15) { up_to(one_of([SECOND / 100, SECOND])) } else { SECOND * 60 };
         let node = fleet.any();
         if let Ok(Some(reply)) = timeout(patience, node.process.run(send(&node, order))).await {
             world.note(Fact::Told { order, reply });
+        }
+        if world.scenario.queue.as_ref().is_some_and(|route| route.cancels) && fastrand::u8(..3) == 0 {
+            sleep(up_to(one_of([SECOND / 100, SECOND]))).await;
+            let node = fleet.any();
+            node.process.run(queue::cancel(&node, key)).await;
         }
     }
     if world.scenario.tokens > 1 {
@@ -61,7 +69,7 @@ async fn look_up(node: &Node, key: usize, request: usize) {
 }
 
 /// With all that a request and its lookup must have in common.
-fn as_caller(world: &World, request: Builder, key: usize) -> Builder {
+pub fn as_caller(world: &World, request: Builder, key: usize) -> Builder {
     let first_sent = *world.first_sent.lock().entry(key / TOKENS).or_insert(world.store.now());
     let (name, credentials) = world.scenario.callers.credentials(key);
     let request = request.header(HOST, "shop").header("x-first-sent", first_sent.to_string());
@@ -86,7 +94,10 @@ pub async fn send(node: &Node, order: Order) -> Reply {
         (KeyKind::Natural, key) => Request::post(format!("/pay?order={key}")),
         (_, key) => Request::post("/pay").header("idempotency-key", key),
     };
-    let request = as_caller(world, request, order.key).header("x-request-id", order.request);
+    let mut request = as_caller(world, request, order.key).header("x-request-id", order.request);
+    if let Some(line) = world.scenario.queue.as_ref().and_then(|route| route.line_of(order.key)) {
+        request = request.header("x-line", line);
+    }
     let request = request.body(Body::from(Bytes::from(order.amount.to_string()))).unwrap();
     world.note(Fact::Asked { order, process: node.process.serial });
     let answer = ask(node, request).await;
@@ -96,7 +107,7 @@ pub async fn send(node: &Node, order: Order) -> Reply {
     read(answer).await
 }
 
-async fn ask(node: &Node, request: Request<Body>) -> Response<Body> {
+pub async fn ask(node: &Node, request: Request<Body>) -> Response<Body> {
     let peer = Peer::new(Ipv4Addr::LOCALHOST.into(), false);
     gateway::handle(node.gateway.clone(), request, peer, || Arc::new(CancellationToken::new())).await
 }
@@ -108,11 +119,16 @@ async fn read(answer: Response<Body>) -> Reply {
     };
     let is_replayed = head.headers.contains_key("idempotent-replayed");
     // The backend's own success is a 201. A 200 from it hides an error, and must never be replayed.
-    if head.status == StatusCode::CREATED || is_replayed {
+    if head.status == StatusCode::CREATED || is_replayed && head.status.is_success() {
         Reply::Success { receipt: body.escape_ascii().to_string(), is_replayed }
+    } else if head.status == StatusCode::ACCEPTED {
+        Reply::Accepted
     } else if head.headers.contains_key(CONTENT_TYPE) {
         let problem: serde_json::Value = serde_json::from_slice(&body).unwrap();
-        Reply::Problem { code: problem["code"].as_str().unwrap().into() }
+        let is_in_doubt = problem["detail"].as_str().is_some_and(|it| it.contains("may not have been accepted"));
+        Reply::Problem {
+            code: if is_in_doubt { "acceptance_in_doubt" } else { problem["code"].as_str().unwrap() }.into(),
+        }
     } else {
         Reply::BackendError
     }
@@ -171,6 +187,11 @@ fn look(world: &World, key: usize) -> Option<Verdict> {
         world.note(Fact::Guessed { key });
         return Some(Verdict::NotRun);
     }
+    find_out(world, key)
+}
+
+/// `None` while the backend is still at work on it.
+pub fn find_out(world: &World, key: usize) -> Option<Verdict> {
     let books = world.books.lock();
     if books.receipts.contains_key(&key) {
         return Some(Verdict::Completed { status: None, answer: None });

@@ -63,7 +63,7 @@ impl Node {
             paused_until: Mutex::new(Instant::now()),
             cut_off_until: Mutex::new(Instant::now()),
         });
-        let (config, store) = (world.scenario.config(), Faulty::store(&process));
+        let (config, store) = (world.scenario.config(number), Faulty::store(&process));
         let ledger = Ledger::new(store, world.scenario.caches.then(|| Faulty::cache(&process)), &config.settings.store);
         let node = Node { gateway: Gateway::new(config, ledger, Arc::new(Network(process.clone()))), process };
         if let Some(dir) = number.checked_rem(world.scenario.state_dirs) {

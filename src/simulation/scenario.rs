@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::{
     callers::{Callers, KeyKind},
     journal::TOKENS,
+    queue::QueuedRoute,
 };
 use crate::config::{Config, Source};
 
@@ -31,6 +32,7 @@ pub struct Scenario {
     pub caches: bool,
     /// The store's entries are compressed and encrypted.
     pub seals: bool,
+    pub queue: Option<QueuedRoute>,
     /// A setting that gives up a part of the promise.
     pub waiver: Option<Waiver>,
     /// What befalls the store, once.
@@ -85,6 +87,8 @@ impl Scenario {
         let reads_first_sent = fastrand::u8(..4) < if loss.is_some() { 2 } else { 1 };
         let waivers = [Waiver::Observe, Waiver::Forward, Waiver::Forward, Waiver::RetryUnknown, Waiver::RetryUnknown];
         let (seals, waiver) = (fastrand::u8(..4) == 0, (fastrand::u8(..4) == 0).then(|| one_of(waivers)));
+        let may_queue = waiver.is_none_or(|waiver| waiver == Waiver::RetryUnknown);
+        let queue = (may_queue && fastrand::u8(..4) == 0).then(QueuedRoute::draw);
         let upstream = one_of(["", "", "max_in_flight: 1", "breaker: {failures: 1, open_for: 1s}", NO_BUDGET]);
         let (tokens, callers) = (one_of([1, 1, 2, TOKENS - 1]), Callers::draw());
         let key = if callers.key_kind == KeyKind::Natural { "query:order" } else { "header:Idempotency-Key" };
@@ -113,7 +117,7 @@ impl Scenario {
         Scenario {
             gateways: fastrand::usize(2..=3),
             servers: one_of([1, 3]),
-            keys: fastrand::usize(1..=2),
+            keys: fastrand::usize(if queue.is_some() { 1..=6 } else { 1..=2 }),
             tokens,
             callers,
             clients: fastrand::usize(2..=4),
@@ -125,6 +129,7 @@ impl Scenario {
             announces,
             caches: one_of([true, false, false]),
             seals,
+            queue,
             waiver,
             loss,
             holds,
@@ -140,8 +145,9 @@ impl Scenario {
         }
     }
 
-    pub fn config(&self) -> Config {
-        Source::default().parse(&self.settings, &|_| None).unwrap()
+    pub fn config(&self, gateway: usize) -> Config {
+        let routes = self.queue.as_ref().map(|queue| queue.settings(gateway)).unwrap_or_default();
+        Source::default().parse(&format!("{}\n{routes}", self.settings), &|_| None).unwrap()
     }
 }
 

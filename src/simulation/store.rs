@@ -167,11 +167,14 @@ impl Store for Faulty {
         after: Option<IndexPosition>,
         limit: usize,
     ) -> StoreFuture<'_, Vec<IndexPosition>> {
-        self.memory.page_queue(queue, list, after, limit)
+        match self.memory.listed_in(queue, list).is_empty() {
+            true => self.memory.page_queue(queue, list, after, limit),
+            false => self.call(move |memory| memory.page_queue(queue, list, after, limit)),
+        }
     }
 
     fn count_queues(&self, queues: Vec<QueueId>) -> StoreFuture<'_, Vec<QueueCounts>> {
-        self.memory.count_queues(queues)
+        self.call(move |memory| memory.count_queues(queues.clone()))
     }
 
     fn scan(&self, from: Option<ScanCursor>, purpose: ScanPurpose) -> StoreFuture<'_, ScanPage> {
@@ -192,28 +195,39 @@ fn witness(world: &World, id: Id, before: Option<Bytes>, bytes: &Bytes) {
     let codec = codec(&[0][..world.scenario.seals.into()], false);
     // A record that is written again as it is gets sealed anew, and may get a new version.
     let before = before.and_then(|before| codec.decode(id, &before).ok());
-    let is_new = |(_, record): &(_, _)| before.is_none_or(|(_, before)| before != *record);
-    let Some((_, record)) = codec.decode(id, bytes).ok().filter(is_new) else { return };
+    let before = before.map(|(_, record)| record);
+    let Some((_, record)) = codec.decode(id, bytes).ok().filter(|(_, it)| before.as_ref() != Some(it)) else { return };
     assert!(!world.scenario.seals || memchr::memmem::find(bytes, b"/pay").is_none(), "a record is in the clear");
+    let key = *world.keys.lock().entry(id.to_string()).or_insert_with(|| key_of(&record));
+    let event = match record.history.last() {
+        _ if record.is_being_accepted() => return world.note(Fact::Locked { key }),
+        None => return world.note(Fact::Unlocked { key }),
+        Some(last) => last.event,
+    };
     if record.answer().is_some_and(|answer| answer.compressed_size().is_some()) {
         world.note(Fact::Compressed);
     }
-    let (event, phase, attempts) = (record.history.last().unwrap().event, record.phase(), record.attempts);
-    let changes_state = !matches!(phase, Phase::Running | Phase::Rejected)
+    let (phase, attempts) = (record.phase(), record.attempts);
+    let changes_state = !matches!(phase, Phase::Queued | Phase::Running | Phase::Rejected)
         && !matches!(event, Event::LateAnswerConflict | Event::ReconcileInconclusive)
         // A claim that is given up after an earlier attempt may have run ends as unknown.
         && (event != Event::Refused || phase == Phase::Unknown)
         && !matches!(event, Event::Amended | Event::Erased);
     let action = match event {
         Event::ResolvedCompleted | Event::ResolvedNotRun => Some("resolved".into()),
-        Event::Amended | Event::Reopened | Event::Erased => Some(format!("{event:?}").to_lowercase()),
+        Event::CancelledByOperator => Some("cancelled".into()),
+        Event::Amended | Event::Reopened | Event::Erased | Event::Redelivered => {
+            Some(format!("{event:?}").to_lowercase())
+        }
         _ => None,
     };
     let announcements = changes_state.then(|| phase.to_string()).into_iter().chain(action);
-    let announcements = announcements.filter(|_| world.scenario.announces).collect();
+    // A change to a request's schedule or place is nothing to announce.
+    let is_news = before.is_none_or(|before| before.history != record.history);
+    let announcements = announcements.filter(|_| world.scenario.announces && is_news).collect();
     if event == Event::Completed {
         world.completed.notify_waiters();
     }
-    let key = *world.keys.lock().entry(id.to_string()).or_insert_with(|| key_of(&record));
-    world.note(Fact::Stored { key, phase, attempts, event, answer: answer_of(&record), announcements });
+    let has_request = world.store.bytes(id.of_request()).is_some();
+    world.note(Fact::Stored { key, phase, attempts, event, answer: answer_of(&record), has_request, announcements });
 }

@@ -23,6 +23,7 @@ use super::{
     late_success::LateSuccess,
     loss, people,
     process::Node,
+    queue,
     scenario::Scenario,
 };
 use crate::{
@@ -88,6 +89,7 @@ impl World {
 
         let mut operators: JoinSet<_> = (0..operators).map(|_| people::operator(fleet.clone())).collect();
         operators.extend(world.scenario.corrects.then(|| people::corrector(fleet.clone())));
+        operators.extend(world.scenario.queue.as_ref().map(|route| queue::dispatcher(fleet.clone(), route.cancels)));
         let client = |number| people::client(fleet.clone(), number);
         let mut traffic: JoinSet<_> = (0..clients).map(client).collect();
         if let Some(kind) = world.scenario.loss {
@@ -104,8 +106,12 @@ impl World {
         } else if world.scenario.tokens > 1 {
             people::latecomer(&fleet).await;
             fleet.come_to_rest().await;
-        } else if world.scenario.reconciles && world.scenario.waiver.is_none() && fastrand::u8(..8) == 0 {
+        } else if late_success::suits(&world.scenario) && fastrand::u8(..8) == 0 {
             late_success::tell(&fleet).await;
+            fleet.come_to_rest().await;
+        }
+        if world.scenario.queue.is_some() {
+            queue::drain(&fleet).await;
             fleet.come_to_rest().await;
         }
         Journal { scenario: world.scenario.clone(), facts: std::mem::take(&mut world.facts.lock()) }
