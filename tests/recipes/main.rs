@@ -89,7 +89,7 @@ fn every_file_is_valid_with_only_its_secrets_set_and_is_in_the_manual() {
     let manual = fs::read_to_string(root().join("docs/recipes.md")).unwrap();
     let files = fs::read_dir(root().join("config")).unwrap().map(|entry| entry.unwrap().path());
     let recipes: Vec<_> = files.filter(|file| file.extension().is_some_and(|kind| kind == "yaml")).collect();
-    assert_eq!(recipes.len(), 11, "a new recipe needs a test of its own");
+    assert_eq!(recipes.len(), 12, "a new recipe needs a test of its own");
     for file in recipes {
         let mut command = oncegate();
         command.env_clear().env("STATE_DIRECTORY", env!("CARGO_TARGET_TMPDIR")).envs(secrets());
