@@ -30,8 +30,8 @@ pub const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
 /// They describe the encoded bytes, so they do not hold once a body is decoded.
 const OF_THE_ENCODING: [&str; 5] = ["content-encoding", "content-md5", "content-digest", "repr-digest", "digest"];
 
-pub(super) const SUPERSEDED: &str = "This request was sent again under other credentials, and may have taken effect under those. \
-    Do not repeat it with a new key.";
+pub(super) const SUPERSEDED: &str = "This request was sent again under other credentials, and may have taken effect \
+    under those. Do not repeat it with a new key.";
 
 /// A completed operation's answer, not yet checked against its hash.
 pub struct CompletedAnswer<'a> {

@@ -86,6 +86,15 @@ pub async fn cancel(node: &Node, key: usize) {
     }
 }
 
+/// At the very end, to hear what is said of every kind of settled operation.
+pub async fn cancel_all(fleet: &Fleet) {
+    let keys = Vec::from_iter(fleet.world.keys.lock().values().copied());
+    for key in keys {
+        let node = fleet.any();
+        node.process.run(cancel(&node, key)).await;
+    }
+}
+
 /// An operator who reads the queue's lists, and redelivers or cancels some time later, when much may have changed.
 pub async fn dispatcher(fleet: Arc<Fleet>, cancels: bool) {
     let world = &fleet.world;

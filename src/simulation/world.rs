@@ -112,6 +112,7 @@ impl World {
         }
         if world.scenario.queue.is_some() {
             queue::drain(&fleet).await;
+            queue::cancel_all(&fleet).await;
             fleet.come_to_rest().await;
         }
         Journal { scenario: world.scenario.clone(), facts: std::mem::take(&mut world.facts.lock()) }
