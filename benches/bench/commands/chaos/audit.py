@@ -28,6 +28,9 @@ class Finding(enum.Enum):
     FALSE_FAILURE_ELSEWHERE = "- only by a lookup with another token than the one that ran it"
     WRONG_RESPONSE = "given a success that is not in the ledger"
     LOST = "acknowledged, but not replayed"
+    NEVER_DELIVERED = "accepted and never delivered, outside an emptied store"
+    OUT_OF_ORDER = "delivered out of order"
+    FALSE_CANCELLATION = "reported cancelled but ran"
     STUCK = "still running, or still retried, at the end"
 
     RAN = "took effect"
@@ -37,6 +40,9 @@ class Finding(enum.Enum):
     ACKNOWLEDGED = "acknowledged with a success"
     RESENT = "- and sent once more at the end"
     NOT_STORED = "- and left to a probe, since a fault kept the response from the store"
+    ACCEPTED = "accepted by a queued route"
+    CANCELLED = "- and reported cancelled"
+    HELD_UP = "- and still unknown at the end, or behind one that is"
     EVER_UNKNOWN = "ever unknown"
     LEFT_UNKNOWN = "- and still unknown at the end"
 
@@ -47,6 +53,9 @@ MISSES = (
     Finding.FALSE_FAILURE,
     Finding.WRONG_RESPONSE,
     Finding.LOST,
+    Finding.NEVER_DELIVERED,
+    Finding.OUT_OF_ORDER,
+    Finding.FALSE_CANCELLATION,
     Finding.STUCK,
 )
 
@@ -57,6 +66,7 @@ class Case(NamedTuple):
     operation: Operation
     effects: list[Attempt]
     records: list[Record]
+    arrivals: list[float]  # Only of one that is in a line.
 
 
 class Audit:
@@ -79,11 +89,19 @@ class Audit:
             reasons.append("under half of the operations were acknowledged")
         if not self.found[Finding.EVER_UNKNOWN]:
             reasons.append("no operation was ever unknown")
+        if not self.found[Finding.CANCELLED]:
+            reasons.append("no operation was cancelled")
         return reasons
 
     def examine(self, case: Case) -> None:
         for finding in (*course(case), *successes(case), *failures(case), *replays(case, self.faults)):
             self.found[finding].append(case)
+
+    def examine_line(self, cases: list[Case]) -> None:
+        """In the order in which they were accepted."""
+        for position, case in enumerate(cases):
+            for finding in deliveries(case, cases[:position]):
+                self.found[finding].append(case)
 
 
 def false_alarms(gateways: list[Gateway]) -> list[str]:
@@ -94,7 +112,7 @@ def false_alarms(gateways: list[Gateway]) -> list[str]:
 
 def course(case: Case) -> Iterator[Finding]:
     """What the operation went through, and where it ended."""
-    operation, effects, records = case
+    operation, effects, records, _ = case
     exchanges, states = operation.exchanges, [record.state for record in records]
     if effects:
         yield Finding.RAN
@@ -115,7 +133,7 @@ def course(case: Case) -> Iterator[Finding]:
 
 
 def successes(case: Case) -> Iterator[Finding]:
-    operation, effects, records = case
+    operation, effects, records, _ = case
     ran_at = effects[0].arrived_at if effects else math.inf
     was_told_early = any(each.claim is Claim.DONE and each.received_at < ran_at for each in operation.exchanges)
     if was_told_early or (not effects and any(record.state == "completed" for record in records)):
@@ -126,7 +144,7 @@ def successes(case: Case) -> Iterator[Finding]:
 
 
 def failures(case: Case) -> Iterator[Finding]:
-    operation, effects, records = case
+    operation, effects, records, _ = case
     denials = [each for each in operation.exchanges if each.claim is Claim.NOT_DONE]
     false = [denial for denial in denials if any(disproves(effect, denial) for effect in effects)]
     if effects and all(record.state in ("failed", "rejected") for record in records):  # Or it has no record.
@@ -150,7 +168,7 @@ def disproves(effect: Attempt, denial: Exchange) -> bool:
 
 def replays(case: Case, faults: list[Fault]) -> Iterator[Finding]:
     """The first success that a client got must be the one that is stored, and the one that is replayed."""
-    operation, effects, records = case
+    operation, effects, records, _ = case
     if not (success := operation.first_success()):
         return
     yield Finding.ACKNOWLEDGED
@@ -164,6 +182,26 @@ def replays(case: Case, faults: list[Fault]) -> Iterator[Finding]:
     is_recovering = is_stored(probed, records) or any(record.state == "unknown" for record in records)
     is_recovering &= all(each.claim is Claim.UNKNOWN or each.body == probed for each in resent)
     yield Finding.NOT_STORED if is_recovering and could_not_be_stored(success, faults) else Finding.LOST
+
+
+def deliveries(case: Case, ahead: list[Case]) -> Iterator[Finding]:
+    """`ahead` are those that its line had accepted before it was first sent."""
+    operation, effects, records, arrivals = case
+    is_reported_cancelled = any(each.claim is Claim.CANCELLED for each in operation.exchanges)
+    is_cancelled = any(record.state == "cancelled" for record in records)
+    if is_reported_cancelled:
+        yield Finding.CANCELLED
+    if effects and (is_reported_cancelled or is_cancelled):
+        yield Finding.FALSE_CANCELLATION
+    if arrivals and any(other.arrivals and other.arrivals[-1] > arrivals[0] for other in ahead):
+        yield Finding.OUT_OF_ORDER
+    if not any(each.is_acceptance for each in operation.exchanges):
+        return
+    yield Finding.ACCEPTED
+    if not effects and not (is_cancelled and any(each.kind == "cancel" for each in operation.exchanges)):
+        is_kept = any(record.state in ("queued", "unknown") for record in records)
+        is_blocked = any(record.state == "unknown" for each in (*ahead, case) for record in each.records)
+        yield Finding.HELD_UP if is_kept and is_blocked else Finding.NEVER_DELIVERED
 
 
 def is_stored(body: bytes, records: list[Record]) -> bool:

@@ -67,6 +67,8 @@ class Backend:
     def __init__(self, ports: list[int]) -> None:
         # The attempts that took effect, by order.
         self.ledger: dict[int, list[Attempt]] = {}
+        # When each request of a line arrived, by order, whether or not it took effect.
+        self.arrivals: dict[int, list[float]] = {}
         self.fates: Counter[Fate] = Counter()
         self.probes: Counter[str] = Counter()
         self.probe_failures = 0.15
@@ -120,6 +122,8 @@ class Handler(Connection):
             self.reset()
         elif head.startswith(b"post "):
             order = int(body.removeprefix(b'{"order":').removesuffix(b"}"))
+            if b"\r\nx-line:" in head:
+                self.backend.arrivals.setdefault(order, []).append(time.monotonic())
             self.charge(Attempt(order, number_in(head, b"x-request-id"), time.monotonic()))
         elif head.startswith(b"get /ledger/"):
             self.probe(int(head.split()[1].removeprefix(b"/ledger/")))

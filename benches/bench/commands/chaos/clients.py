@@ -1,4 +1,4 @@
-"""The clients of the chaos run. They retry, change credentials, look operations up, and note all that they hear."""
+"""The clients of the chaos run. They retry, change credentials, look up, cancel, and note all that they hear."""
 
 import asyncio
 import base64
@@ -7,7 +7,7 @@ import itertools
 import json
 import random
 import time
-from collections.abc import Iterable
+from collections.abc import Coroutine, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from bench.traffic.http import number_in
 
 from .balancer import Balancer
 from .http import message
+from .settings import QUEUED_ROUTES
 
 # How many first requests may be under way, and how many operations may be waiting to try again.
 CLIENTS, MAX_RETRYING = 192, 2000
@@ -26,6 +27,10 @@ LOGINS = ("opaque token", "JWT", "password", "API key", "guest")
 
 # Shares of operations.
 SENT_TWICE, SUCCESS_IGNORED, NEVER_RETRIED = 0.06, 0.02, 0.05
+# How often a client sends a line to a queued route, and its greatest length. That queues a fifth of all operations.
+SENDS_A_LINE, LONGEST_LINE = 0.05, 9
+# The share of accepted operations that their clients try to cancel.
+CANCELLED = 0.15
 # Shares of retries.
 REFRESHED, LOOKED_UP_FIRST = 0.4, 0.3
 
@@ -34,18 +39,22 @@ class Claim(enum.Enum):
     """What a response says of its operation."""
 
     NOTHING = enum.auto()
+    QUEUED = enum.auto()
     RUNNING = enum.auto()
     UNKNOWN = enum.auto()
     DONE = enum.auto()
     NOT_DONE = enum.auto()
+    CANCELLED = enum.auto()
 
 
 CLAIM_OF_STATE = {
+    "queued": Claim.QUEUED,
     "running": Claim.RUNNING,
     "unknown": Claim.UNKNOWN,
     "completed": Claim.DONE,
     "failed": Claim.NOT_DONE,
     "rejected": Claim.NOT_DONE,
+    "cancelled": Claim.CANCELLED,
 }
 
 
@@ -62,6 +71,18 @@ class Exchange(NamedTuple):
     code: str
     body: bytes
 
+    @property
+    def is_acceptance(self) -> bool:
+        return self.code in ("accepted", "success")
+
+
+class Line(NamedTuple):
+    """One caller's operations on a queued route. Each is sent once the one before it has been accepted."""
+
+    number: int
+    path: bytes
+    operations: list["Operation"]
+
 
 @dataclass(slots=True)
 class Operation:
@@ -69,6 +90,7 @@ class Operation:
 
     order: int
     key: bytes
+    line: Line | None = None
     tokens: int = 1
     exchanges: list[Exchange] = field(default_factory=list)
     is_overdue: bool = False
@@ -82,6 +104,8 @@ class Operation:
 
     def credentials(self, token: int) -> bytes:
         """A header, without its line's end."""
+        if self.line:
+            return b"Authorization: Bearer shop-%d" % (self.line.number % USERS)
         user, secret = self.order % USERS, b"%d-%d" % (self.order, token)
         match LOGINS[self.order % len(LOGINS)]:
             case "guest" if token == 0:
@@ -120,7 +144,7 @@ def interpret(head: bytes, body: bytes) -> tuple[Claim, str]:
     fields = json.loads(body)
     if "code" not in fields and "state" not in fields:
         return Claim.NOT_DONE, "backend error"
-    code = fields.get("code") or fields["state"]
+    code = "accepted" if head.startswith(b"http/1.1 202") else fields.get("code") or fields["state"]
     # `no_record` has the state `unknown`, but is about no operation.
     return Claim.NOTHING if code == "no_record" else CLAIM_OF_STATE.get(fields.get("state"), Claim.NOTHING), code
 
@@ -129,6 +153,7 @@ class Clients:
     def __init__(self, ports: list[int]) -> None:
         self.balancer = Balancer(ports)
         self.operations: list[Operation] = []
+        self.lines: list[Line] = []
         self.requests = itertools.count(1)
         self.retry_after: dict[int, int] = {}
         self.room = asyncio.Semaphore(MAX_RETRYING)
@@ -140,20 +165,56 @@ class Clients:
 
         async def client() -> None:
             while not self.is_ending:
-                now = time.monotonic()
-                self.next_start = max(self.next_start, now - 0.1) + 1 / rate
+                now, is_line = time.monotonic(), random.random() < SENDS_A_LINE
+                count = random.randint(1, LONGEST_LINE) if is_line else 1
+                self.next_start = max(self.next_start, now - 0.1) + count / rate
                 if self.next_start > now:
                     await asyncio.sleep(self.next_start - now)
-                order = len(self.operations)
-                self.operations.append(operation := Operation(order, key_for(order)))
+                if is_line:
+                    await set_aside(self.send_line(count))
+                    continue
+                operation = self.new_operation()
                 is_done = await self.begin(operation) and random.random() > SUCCESS_IGNORED
                 if not is_done and random.random() > NEVER_RETRIED:
-                    await self.room.acquire()
-                    tasks.create_task(self.pursue(operation)).add_done_callback(lambda _: self.room.release())
+                    await set_aside(self.pursue(operation))
+
+        async def set_aside(work: Coroutine[None, None, None]) -> None:
+            await self.room.acquire()
+            tasks.create_task(work).add_done_callback(lambda _: self.room.release())
 
         async with asyncio.TaskGroup() as tasks:
             for _ in range(CLIENTS):
                 tasks.create_task(client())
+
+    def new_operation(self, line: Line | None = None) -> Operation:
+        order = len(self.operations)
+        self.operations.append(Operation(order, key_for(order), line))
+        return self.operations[order]
+
+    async def send_line(self, length: int) -> None:
+        self.lines.append(line := Line(len(self.lines), random.choice(list(QUEUED_ROUTES)).encode(), []))
+        for _ in range(length):
+            line.operations.append(operation := self.new_operation(line))
+            if not await self.submit(operation):
+                operation.is_overdue = True
+                return
+            if random.random() < CANCELLED:
+                head = b"DELETE /_oncegate/status%b?key=%b HTTP/1.1" % (line.path, operation.key)
+                await self.send(operation, "cancel", 0, head)
+            # A late duplicate must neither bring it back nor move it.
+            if random.random() < SENT_TWICE:
+                await self.post(random.choice(line.operations), 0)
+
+    async def submit(self, operation: Operation) -> bool:
+        """Tries until it is accepted."""
+        give_up_at, ceiling = time.monotonic() + PATIENCE, 0.1
+        while time.monotonic() < give_up_at:
+            copies = [self.post(operation, 0) for _ in range(1 + (random.random() < SENT_TWICE))]
+            if any(exchange.is_acceptance for exchange in await asyncio.gather(*copies)):
+                return True
+            await asyncio.sleep(self.retry_after.pop(operation.order, 0) + random.uniform(0, ceiling))
+            ceiling = min(2 * ceiling, 2)
+        return False
 
     async def begin(self, operation: Operation) -> bool:
         if random.random() > SENT_TWICE:
@@ -207,7 +268,10 @@ class Clients:
         await asyncio.gather(*(client() for _ in range(CLIENTS)))
 
     async def post(self, operation: Operation, token: int, kind: str = "post") -> Exchange:
-        head = b"POST /charges HTTP/1.1\r\nIdempotency-Key: %b" % operation.key
+        line = operation.line
+        head = b"POST %b HTTP/1.1\r\nIdempotency-Key: %b" % (line.path if line else b"/charges", operation.key)
+        if line:
+            head += b"\r\nX-Line: %d" % line.number
         return await self.send(operation, kind, token, head, b'{"order":%d}' % operation.order)
 
     async def send(self, operation: Operation, kind: str, token: int, head: bytes, body: bytes = b"") -> Exchange:

@@ -2,8 +2,9 @@
 
 Clients retry through any gateway, change credentials, and send some requests twice at once. The backend puts errors
 in a 200, dies before or after its commit, and sits behind a proxy that reports silence as a 503. Probes ask its ledger.
-At the end, all that clients were told and every final record is held against that ledger. No fault loses a record,
-so a gateway that reports a loss fails the run too.
+A fifth of the operations go to queued routes, in lines, and some of those are cancelled. At the end, all that clients
+were told and every final record is held against that ledger. No fault loses a record, so a gateway that reports a loss
+fails the run too.
 
 The run goes on until it has had its operations, its faults, and every kind of store fault. It exits with 1 on any miss,
 or if too little happened to show one. docs/testing.md describes the run and its audit.
@@ -80,8 +81,15 @@ async def play(faults: Faults, args: argparse.Namespace) -> None:
         raise SystemExit(f"FAILED: not finished after {args.time_limit} s. Still needed: {needed}") from None
 
     audit = Audit(faults.done, false_alarms(faults.gateways))
+
+    def case_of(operation: Operation) -> Case:
+        order = operation.order
+        return Case(operation, backend.ledger.get(order, []), records.get(order, []), backend.arrivals.get(order, []))
+
     for each in clients.operations:
-        audit.examine(Case(each, backend.ledger.get(each.order, []), records.get(each.order, [])))
+        audit.examine(case_of(each))
+    for line in clients.lines:
+        audit.examine_line([case_of(each) for each in line.operations])
     explain_misses(audit, gateway, began)
     print_tables(audit, backend, clients.operations)
     fail_on(audit.objections(len(clients.operations)))
@@ -97,6 +105,8 @@ def start_store(rig: Rig, args: argparse.Namespace) -> stores.Store:
         return stores.Sentinel(rig, args.replicas, args.forced)
     if args.store == "cluster":
         return stores.Cluster(rig, args.replicas)
+    if args.store == "sqlite":
+        return stores.Sqlite(rig)
     if args.store == "redis":
         return stores.LoneRedis(rig)
     return stores.Postgres(rig) if args.store == "postgres" else stores.MariaDb(rig)
@@ -105,7 +115,7 @@ def start_store(rig: Rig, args: argparse.Namespace) -> stores.Store:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.gateway(parser)
     add = parser.add_argument
-    kinds = ("redis", "sentinel", "cluster", "postgres", "mysql")
+    kinds = ("sqlite", "redis", "sentinel", "cluster", "postgres", "mysql")
     add("--store", choices=kinds, default="sentinel", help="mysql is MariaDB (%(default)s)")
     options.number(parser, "--operations", 100_000, "at least so many")
     options.number(parser, "--faults", 50, "at least so many")

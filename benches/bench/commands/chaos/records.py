@@ -13,6 +13,8 @@ from .clients import order_of
 # In seconds: how long probes get to settle what is still open once the faults are over. A dead gateway's probes
 # are taken over within 30.
 SETTLING_LIMIT = 45
+# In seconds, for the queues. Each unknown head holds its line up anew, and a line whose gateway died can rest a minute.
+DRAINING_LIMIT = 150
 
 # A history has one of these only if its operation has been unknown.
 EVENTS_OF_DOUBT = frozenset(
@@ -32,9 +34,10 @@ class Record(NamedTuple):
 
 def await_settling(gateway: Gateway) -> None:
     """Gives up quietly, since the audit counts what is left."""
-    deadline = time.monotonic() + SETTLING_LIMIT
-    while time.monotonic() < deadline and (any(listing(gateway, "running")) or any(listing(gateway, "unknown"))):
-        time.sleep(1)
+    for limit, states in ((DRAINING_LIMIT, ["queued"]), (SETTLING_LIMIT, ["running", "unknown"])):
+        deadline = time.monotonic() + limit
+        while time.monotonic() < deadline and any(any(listing(gateway, state)) for state in states):
+            time.sleep(1)
 
 
 def read_records(gateway: Gateway) -> dict[int, list[Record]]:

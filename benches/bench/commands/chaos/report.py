@@ -45,6 +45,7 @@ def explain_misses(audit: Audit, gateway: Gateway, began: float) -> None:
 def timeline(case: Case, faults: list[Fault]) -> list[tuple[float, str]]:
     exchanges = case.operation.exchanges
     lines = [(effect.arrived_at, f"request {effect.request} arrives, and takes effect") for effect in case.effects]
+    lines += [(at, "a delivery arrives") for at in case.arrivals]
     for each in exchanges:
         asked = f"request {each.request}: {each.kind} with token {each.token} to port {each.port}"
         heard = f"{each.code} ({each.claim.name}) after {each.received_at - each.sent_at:.3f} s {each.body.decode()}"

@@ -3,12 +3,18 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from bench.servers.rig import random_key
+
 # In seconds.
 STORE_TIMEOUT, LEASE = 2, 3
 TIMEOUT, GRACE = 2, 8
 RECONCILE_AFTER = 3
 
-PROTECTIONS = ("caller-guard", "outcomes")
+PROTECTIONS = ("caller-guard", "outcomes", "order")
+# Each queued route's path, and how long its clients wait for the backend's own response.
+QUEUED_ROUTES = {"/jobs": "0s", "/hooks": "10ms"}
+# A stored request holds credentials, so a queue needs one.
+ENCRYPTION_KEY = random_key()
 
 
 def settings(store: Mapping[str, Any], backend_ports: list[int], without: Collection[str]) -> dict[str, Any]:
@@ -30,8 +36,10 @@ def settings(store: Mapping[str, Any], backend_ports: list[int], without: Collec
             "replay": {"status": 201},
         },
     }
+    queue = {"order": None if "order" in without else ["header:X-Line"]}
+    queued = [{**route, "path": path, "wait": wait, "queue": queue} for path, wait in QUEUED_ROUTES.items()]
     return {
-        "store": {**store, "timeout": f"{STORE_TIMEOUT}s", "lease": f"{LEASE}s"},
+        "store": {**store, "timeout": f"{STORE_TIMEOUT}s", "lease": f"{LEASE}s", "encryption_keys": ENCRYPTION_KEY},
         "upstream": {"url": urls, "health": {"path": "/healthz", "every": "500ms"}, "breaker": {"open_for": "500ms"}},
-        "routes": [route],
+        "routes": [route, *queued],
     }

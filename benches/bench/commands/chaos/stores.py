@@ -1,9 +1,11 @@
 """The stores of the chaos run, each set up as the manual advises, and the ways in which each is made to fail."""
 
 import abc
+import contextlib
 import random
 import shutil
 import signal
+import sqlite3
 import subprocess
 import time
 from collections.abc import Callable
@@ -13,7 +15,7 @@ from bench import servers
 from bench.host import eventually, program
 from bench.servers import Rig
 
-from .settings import LEASE
+from .settings import ENCRYPTION_KEY, LEASE
 
 # In seconds. A replica may have a gigabyte to load.
 RECOVERY_LIMIT = 400
@@ -34,6 +36,25 @@ class Store(Protocol):
 
     def await_health(self) -> None:
         """Waits until it can bear another fault."""
+
+
+class Sqlite:
+    """One file, which the gateways share."""
+
+    def __init__(self, rig: Rig) -> None:
+        self.file = rig.folder() / "oncegate.db"
+        self.faults: dict[str, Callable[[], None]] = {"locked by another program": self.lock}
+
+    def settings(self) -> dict[str, Any]:
+        return {"url": f"sqlite:{self.file}"}
+
+    def lock(self) -> None:
+        with contextlib.closing(sqlite3.connect(self.file, timeout=RECOVERY_LIMIT)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            time.sleep(random.uniform(0.5, 1.5) * LEASE)
+
+    def await_health(self) -> None:
+        """It has no server to recover."""
 
 
 class Sentinel:
@@ -185,11 +206,16 @@ class LoneRedis:
     def replace(self) -> None:
         """Copies once under load and once with the gateways cut off. The copy then takes the old server's address."""
         new = self.rig.redis(*self.SYNCED)
-        copy = [str(self.rig.binary), "store", "copy", "--from", self.redis.url, "--to", new.url]
-        subprocess.run(copy, check=True, capture_output=True, timeout=RECOVERY_LIMIT)
+        copy = ["env", f"ONCEGATE_COPY_KEYS={ENCRYPTION_KEY}", str(self.rig.binary)]
+        copy += ["store", "copy", "--from", self.redis.url, "--to", new.url]
+        early = subprocess.run(copy, capture_output=True, text=True, timeout=RECOVERY_LIMIT)
+        if "a gateway runs on the source" not in early.stderr:
+            raise SystemExit(f"a copy under load must leave the queue behind, and say so:\n{early.stderr}")
         for relay in self.relays:
             relay.stop()
-        subprocess.run(copy, check=True, capture_output=True, timeout=RECOVERY_LIMIT)
+        last = subprocess.run(copy, capture_output=True, text=True, timeout=RECOVERY_LIMIT)
+        if last.returncode:
+            raise SystemExit(f"the last copy failed:\n{last.stderr}")
         new.shut_down()
         self.redis.stop()
         shutil.rmtree(self.redis.folder / "appendonlydir")
