@@ -87,12 +87,15 @@ fn a_lookup_can_wait_while_the_operation_runs() {
 }
 
 #[test]
-fn a_lookup_waits_no_longer_than_the_routes_timeout() {
+fn a_lookup_can_wait_past_the_routes_timeout() {
     let rig = Rig::new();
-    let (gate, _hold) = (rig.route(json!({"timeout": "2s"})), rig.backend.hold());
+    let (gate, hold) = (rig.route(json!({"timeout": "1s"})), rig.backend.hold());
     let _client = gate.begin(&post("k"));
     rig.backend.wait_for(1);
-    assert_eq!(gate.send(&get("/_oncegate/status/charges?key=k&wait=7d")).field("state"), "running");
+    let mut status = gate.begin(&get("/_oncegate/status/charges?key=k&wait=7d"));
+    assert_eq!(gate.send(&get("/_oncegate/status/charges?key=k&wait=2s")).field("state"), "running");
+    hold.release();
+    assert_eq!(status.answer().field("state"), "completed");
 }
 
 #[test]

@@ -135,10 +135,10 @@ fn neither_streams_nor_another_callers_late_attempts_take_a_late_payments_place(
 fn a_waiter_gives_way_to_a_caller_who_has_none() {
     let rig = Rig::new();
     let (gate, hold) = (rig.route(json!({"wait": "1h", "timeout": "1h"})), rig.backend.hold());
-    let _first = [noisy("k"), other("k")].map(|request| gate.begin(&request));
+    let _first = [noisy("n"), other("k")].map(|request| gate.begin(&request));
     rig.backend.wait_for(2);
     let clients = Vec::from_iter((0..41).map(|_| Http2::connect(gate.port)));
-    let crowd = Vec::from_iter(clients.iter().cycle().take(4096).map(|client| client.begin(&noisy("k"))));
+    let crowd = Vec::from_iter(clients.iter().cycle().take(4096).map(|client| client.begin(&noisy("n"))));
     eventually(|| gate.metric("oncegate_waiters", &[]) == 4096.0);
     let mut waiter = gate.begin(&other("k"));
     eventually(|| crowd.iter().any(|waiter| waiter.is_answered()));
@@ -187,7 +187,9 @@ fn a_storm_from_many_callers_reaches_the_backend_as_about_a_tenth_more() {
     rig.backend.always(unavailable());
     together(10, |client| {
         let mut link = gate.connect();
-        (0..20 * 9).for_each(|n| drop(link.send(&post("k").with("X-API-Key", format!("{client}-{}", n / 9)))));
+        for name in (0..20 * 9).map(|n| format!("{client}-{}", n / 9)) {
+            link.send(&post(&name).with("X-API-Key", &name));
+        }
     });
     assert!((215..=222).contains(&rig.backend.count()), "200 operations made {} calls", rig.backend.count());
 }
