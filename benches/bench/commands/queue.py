@@ -2,7 +2,7 @@
 
 accept   compares acceptances with fresh keys, in turns, with bodies of 1 kB.
 idle     times a request from its sending to its delivery, and counts an idle gateway's store calls.
-backlog  compares the deliveries from a small and a large backlog, each by a gateway that has just started.
+backlog  compares the deliveries from a small and a large backlog, in turns, by gateways that have just started.
 held     compares a store that has a long line behind an unknown request with one that has none, in turns.
 
 Exits with 1 if the backend gets any key twice. Speeds are printed and never judged.
@@ -121,13 +121,8 @@ def idle(rig: Rig, kind: str, _: argparse.Namespace) -> Rows:
         yield f"Store calls a second, idle with {title}", (new - old) / IDLE_SECONDS
 
 
-def drain(site: Site, fill: Callable[[], object], count: int) -> tuple[float, float]:
-    """Fills the queue while its receiver is down. Gives the rate of the first deliveries, and the peak MiB."""
-    site.receiver.stop()
-    fill()
-    count = min(count, site.accepted())
-    site.gateway.shut_down()
-    site.receiver.start()
+def drain(site: Site, count: int) -> tuple[float, float]:
+    """Starts the gateway on its backlog, and stops it again. Gives its first deliveries' rate, and its peak MiB."""
     site.gateway.start()
     site.await_deliveries(lambda: count)
     peak = site.gateway.memory_mib(peak=True)
@@ -137,14 +132,24 @@ def drain(site: Site, fill: Callable[[], object], count: int) -> tuple[float, fl
     return len(times) / (times[-1] - times[0]), peak
 
 
+def pile_up(site: Site, fill: Callable[[], object]) -> int:
+    """Fills the queue while its receiver is down, and leaves the gateway stopped. Gives how many it accepted."""
+    site.receiver.stop()
+    fill()
+    count = site.accepted()
+    site.gateway.shut_down()
+    site.receiver.start()
+    return count
+
+
 def backlog(rig: Rig, kind: str, args: argparse.Namespace) -> Rows:
-    large, small = Site(rig, kind), Site(rig, kind)
-    rate, peak = drain(large, lambda: large.fill("/queued", args.backlog), 20 * SMALL_BACKLOG)
-    rounds = []
-    for _ in range(args.rounds):
-        rounds.append(drain(small, lambda: small.send("/queued", rate=SMALL_BACKLOG), SMALL_BACKLOG))
+    large, small, rounds = Site(rig, kind), Site(rig, kind), []
+    pile_up(large, lambda: large.fill("/queued", args.backlog))
+    for _ in range(3 * args.rounds):
+        count = pile_up(small, lambda: small.send("/queued", rate=SMALL_BACKLOG))
+        rounds.append((*drain(small, count), *drain(large, count)))
         small.gateway.start()
-    small_rate, small_peak = map(statistics.median, zip(*rounds, strict=True))
+    small_rate, small_peak, rate, peak = map(statistics.median, zip(*rounds, strict=True))
     yield f"Deliveries a second, from a backlog of {SMALL_BACKLOG:,}", small_rate
     yield f"Deliveries a second, from a backlog of {args.backlog:,}", rate
     yield f"Peak MiB, with a backlog of {SMALL_BACKLOG:,}", small_peak
